@@ -1,0 +1,74 @@
+package profile
+
+// Kind says what sort of thing a Spec came from.
+type Kind string
+
+// The kinds of source.
+const (
+	NetProfile        Kind = "NetProfile"
+	ClusterNetProfile Kind = "ClusterNetProfile"
+	Annotations       Kind = "Annotations"
+)
+
+// Source is a Spec and where it came from.
+type Source struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name,omitempty"` // empty for Annotations
+	// Required marks the profile that the pod's namespace imposes.
+	Required bool  `json:"required,omitempty"`
+	Spec     *Spec `json:"spec,omitempty"`
+}
+
+// String names the source as the profile annotation does: NAME or
+// cluster/NAME. The annotations themselves are pod/annotations.
+func (s Source) String() string {
+	switch s.Kind {
+	case Annotations:
+		return "pod/annotations"
+	case ClusterNetProfile:
+		return "cluster/" + s.Name
+	default:
+		return s.Name
+	}
+}
+
+// Plan is what all of a pod's sources ask for together. Merge makes it.
+type Plan struct {
+	FirewallMode    FirewallMode // empty if no source names one
+	Reconcile       bool
+	NetAdmin        []ContainerName
+	FirewallModeEnv []ModeEnv
+	Sysctls         []Setting // forwarding too; in the order to write them
+	Links           []Link
+	Routes          []Route     // each with its Table
+	RouteRules      []RouteRule // each with its Priority
+
+	// Sources holds the firewall's rules: the required profile, the other
+	// profiles as they were given, and last the annotations. Each source's filter
+	// is a filter of its own; their other rule lists join in this order.
+	Sources []Source
+
+	// Overruled says which wishes gave way to the required profile's.
+	Overruled []string
+}
+
+// Setting is a sysctl that a Plan writes.
+type Setting struct {
+	Sysctl
+	// From is the source that asked for it.
+	From Source
+	// Forwarding is the entry of Spec.Forwarding that it stands for, if any. Under
+	// ForwardAll it is written only if the pod has an address of the key's family.
+	Forwarding Forwarding
+}
+
+// HasRules reports whether the plan needs a firewall backend.
+func (p *Plan) HasRules() bool {
+	for _, source := range p.Sources {
+		s := source.Spec
+		if s.Filter != (Filters{}) || len(s.SNAT)+len(s.DNAT.Inbound)+len(s.DNAT.Outbound)+len(s.Marks.Inbound)+len(s.Marks.Outbound)+len(s.MSS) > 0 {
+			return true
+		}
+	}
+	return false
+}
