@@ -1,0 +1,5 @@
+// Package inject decides what a pod gets, and whether a pod under a required profile may exist. It does no I/O.
+//
+// No marker says that a pod was injected before. Each pass works out what the pod should have and patches the
+// difference, so a second pass changes nothing and a forged or copied pod is put right.
+package inject

@@ -1,0 +1,78 @@
+package inject
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Policy is the admin's settings, parsed.
+type Policy struct {
+	Image            string
+	FirewallMode     profile.FirewallMode
+	PullSecrets      []string
+	NodeSysctls      []profile.SysctlName
+	ExtraNameservers []netip.Prefix
+	// Namespaces may use podplumb, and PrivilegedNamespaces may get the sysctl container.
+	Namespaces, PrivilegedNamespaces Patterns
+	Trusted                          []Trusted
+	Mirrors                          []string
+}
+
+// Patterns selects namespaces by name, with * and ? as wildcards. Without any pattern it selects all.
+type Patterns []string
+
+func (p Patterns) match(namespace string) bool {
+	return len(p) == 0 || slices.ContainsFunc(p, func(pattern string) bool {
+		matched, _ := path.Match(pattern, namespace) // the pattern was checked with the flags
+		return matched
+	})
+}
+
+// Trusted is another webhook's container. An Image without a tag or digest stands for each version of it.
+type Trusted struct{ Name, Image string }
+
+func (p *Policy) trusts(name, image string) bool {
+	repository, _ := splitImage(image)
+	return slices.Contains(p.Trusted, Trusted{name, image}) || slices.Contains(p.Trusted, Trusted{name, repository})
+}
+
+// images lists the references under which the policy's image is known: its own, and those in each mirror.
+// They are all spelled out, since a prefix would also cover whatever a tenant can push to the mirror.
+func (p *Policy) images() []string {
+	images := []string{p.Image}
+	_, version := splitImage(p.Image)
+	_, withoutRegistry, _ := strings.Cut(p.Image, "/")
+	for _, mirror := range p.Mirrors {
+		images = append(images, mirror+"/"+p.Image, mirror+"/"+withoutRegistry)
+		if strings.Contains(mirror, "/") {
+			images = append(images, mirror, mirror+version)
+		}
+	}
+	return images
+}
+
+func (p *Policy) isOurImage(image string) bool {
+	return image == p.Image || slices.Contains(p.images(), image)
+}
+
+// isOurRepository reports whether image is some version of ours.
+func (p *Policy) isOurRepository(image string) bool {
+	repository, _ := splitImage(image)
+	return slices.ContainsFunc(p.images(), func(ours string) bool {
+		ours, _ = splitImage(ours)
+		return ours == repository
+	})
+}
+
+// splitImage cuts a reference ahead of its tag or digest.
+func splitImage(image string) (repository, version string) {
+	last := strings.LastIndex(image, "/") + 1
+	if i := strings.IndexAny(image[last:], ":@"); i >= 0 {
+		return image[:last+i], image[last+i:]
+	}
+	return image, ""
+}

@@ -1,0 +1,193 @@
+package webhook
+
+import (
+	"cmp"
+	"net/netip"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podplumb/podplumb/internal/cli"
+	"github.com/podplumb/podplumb/netsetup/profile"
+	"github.com/podplumb/podplumb/webhook/internal/inject"
+)
+
+// Settings are the admin's choices about what pods get. Only Image has to be set. Each field has a flag, whose help
+// text in [Settings.AddFlags] says more.
+type Settings struct {
+	// Image holds netsetup, for the containers that are added to pods.
+	Image string `json:"image"`
+	// FirewallMode is for pods that name none. Empty means auto.
+	FirewallMode profile.FirewallMode `json:"firewallMode,omitempty"`
+	// PullSecrets name Secrets in each pod's namespace that can pull Image.
+	PullSecrets []string `json:"pullSecrets,omitempty"`
+	// AllowNodeSysctls are the node-wide sysctls that pods may raise.
+	AllowNodeSysctls []string `json:"allowNodeSysctls,omitempty"`
+	// ExtraNameservers are addresses and CIDRs that are added to $nameservers.
+	ExtraNameservers []string `json:"extraNameservers,omitempty"`
+	// AllowNamespaces are patterns for the namespaces that may use podplumb. Nil means all.
+	AllowNamespaces []string `json:"allowNamespaces,omitempty"`
+	// AllowPrivilegedNamespaces are patterns for those that may get the privileged sysctl container. Nil means all.
+	AllowPrivilegedNamespaces []string `json:"allowPrivilegedNamespaces,omitempty"`
+	// TrustContainers are other webhooks' containers, as NAME=IMAGE, that a required profile lets through.
+	TrustContainers []string `json:"trustContainers,omitempty"`
+	// ImageMirrors are the registries or repositories that another webhook may move Image to.
+	ImageMirrors []string `json:"imageMirrors,omitempty"`
+}
+
+// listFlag is the one definition of a flag that takes a list: its name, its help, and how an entry is read.
+type listFlag struct {
+	name, usage string
+	entries     *[]string
+	read        func(into *inject.Policy, entry string) error
+}
+
+func (s *Settings) lists() []listFlag {
+	return []listFlag{
+		{"pull-secret", "`name` of a Secret that can pull the image; it must exist in each pod's namespace",
+			&s.PullSecrets, readPullSecret},
+		{"allow-node-sysctls", "node-wide sysctl `keys` that pods may raise, such as vm.max_map_count",
+			&s.AllowNodeSysctls, readNodeSysctl},
+		{"extra-nameservers", "`CIDRs` to add to $nameservers, for a CNI that translates Service addresses before netfilter",
+			&s.ExtraNameservers, readNameserver},
+		{"allow-namespaces", "`patterns`, such as team-*, for the only namespaces whose pods may use podplumb (default all)",
+			&s.AllowNamespaces, func(p *inject.Policy, entry string) error { return readPattern(&p.Namespaces, entry) }},
+		{"allow-privileged-namespaces", "`patterns` for the only namespaces whose pods may get the privileged sysctl container (default all)",
+			&s.AllowPrivilegedNamespaces, func(p *inject.Policy, entry string) error { return readPattern(&p.PrivilegedNamespaces, entry) }},
+		{"trust-container", "another webhook's container, as `NAME=IMAGE`, that may keep its rights under a required profile",
+			&s.TrustContainers, readTrustedContainer},
+		{"image-mirror", "`registry` or repository that another webhook may move the image to",
+			&s.ImageMirrors, readMirror},
+	}
+}
+
+// AddFlags makes each setting a flag.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.FirewallMode = cmp.Or(s.FirewallMode, profile.ModeAuto)
+	flags.StringVar(&s.Image, "image", s.Image, "podplumb's image `reference` (required)")
+	flags.Var((*cli.Mode)(&s.FirewallMode), "firewall-mode",
+		"backend for pods that name none: auto, nftables, iptables, iptables-nft or iptables-legacy")
+	for _, list := range s.lists() {
+		flags.StringSliceVar(list.entries, list.name, *list.entries, list.usage)
+	}
+}
+
+// Args returns the arguments from which [Settings.AddFlags] reads these settings back.
+func (s Settings) Args() []string {
+	args := []string{"--image=" + s.Image, "--firewall-mode=" + string(cmp.Or(s.FirewallMode, profile.ModeAuto))}
+	for _, list := range s.lists() {
+		if len(*list.entries) > 0 {
+			args = append(args, "--"+list.name+"="+strings.Join(*list.entries, ","))
+		}
+	}
+	return args
+}
+
+// Validate reports the first setting that is wrong, by the name of its flag.
+func (s Settings) Validate() error {
+	_, err := s.policy()
+	return err
+}
+
+// policy parses the settings into the form that decisions use.
+func (s Settings) policy() (*inject.Policy, error) {
+	policy := &inject.Policy{Image: s.Image}
+	if s.Image == "" {
+		return nil, errors.New("--image is required: build one with `make image IMAGE=REF`, push it, and give its reference")
+	}
+	if err := checkImage(s.Image); err != nil {
+		return nil, errors.Wrap(err, "--image")
+	}
+	if err := policy.FirewallMode.UnmarshalText([]byte(cmp.Or(s.FirewallMode, profile.ModeAuto))); err != nil {
+		return nil, errors.Wrap(err, "--firewall-mode")
+	}
+	// An empty list could be meant as all or as none, and guessing all would open what the admin meant to close.
+	for _, patterns := range [][]string{s.AllowNamespaces, s.AllowPrivilegedNamespaces} {
+		if patterns != nil && len(patterns) == 0 {
+			return nil, errors.New("a list of namespaces is empty: give * for all, or a name that no namespace has, such as none")
+		}
+	}
+	for _, list := range s.lists() {
+		for _, entry := range *list.entries {
+			if err := list.read(policy, strings.TrimSpace(entry)); err != nil {
+				return nil, errors.Wrap(err, "--"+list.name)
+			}
+		}
+	}
+	return policy, nil
+}
+
+var (
+	imageReference = regexp.MustCompile(`^(([a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/)?` + // registry
+		`[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`) // path, tag, digest
+	namespacePattern = regexp.MustCompile(`^[a-z0-9*?-]{1,63}$`)
+)
+
+func checkImage(image string) error {
+	if !imageReference.MatchString(image) {
+		return errors.Errorf("%q is not an image reference: write it like registry.example.com/podplumb:v1, in lower case", image)
+	}
+	return nil
+}
+
+func readPullSecret(into *inject.Policy, name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return errors.Errorf("%q is not a Secret's name: use lowercase letters, digits, dots and dashes", name)
+	}
+	into.PullSecrets = append(into.PullSecrets, name)
+	return nil
+}
+
+func readNodeSysctl(into *inject.Policy, key string) error {
+	var name profile.SysctlName
+	if err := name.UnmarshalText([]byte(key)); err != nil {
+		return err
+	}
+	if strings.HasPrefix(string(name), "net.") {
+		return errors.Errorf("%s cannot be allowed: a pod sees only its own net.* keys, so set a node-wide one on the node", name)
+	}
+	into.NodeSysctls = append(into.NodeSysctls, name)
+	return nil
+}
+
+func readNameserver(into *inject.Policy, cidr string) error {
+	var address profile.Address
+	if err := address.UnmarshalText([]byte(cidr)); err != nil {
+		return err
+	}
+	if address.Prefix == (netip.Prefix{}) {
+		return errors.Errorf("%q is a variable: give an address or CIDR", cidr)
+	}
+	into.ExtraNameservers = append(into.ExtraNameservers, address.Prefix)
+	return nil
+}
+
+func readPattern(into *inject.Patterns, pattern string) error {
+	if !namespacePattern.MatchString(pattern) {
+		return errors.Errorf("%q is not a namespace or a pattern: use lowercase letters, digits and dashes, with * and ? as wildcards", pattern)
+	}
+	*into = append(*into, pattern)
+	return nil
+}
+
+func readTrustedContainer(into *inject.Policy, entry string) error {
+	name, image, ok := strings.Cut(entry, "=")
+	if !ok || len(validation.IsDNS1123Label(name)) > 0 {
+		return errors.Errorf("%q is not NAME=IMAGE: write it like istio-init=registry.example.com/istio/proxyv2", entry)
+	}
+	into.Trusted = append(into.Trusted, inject.Trusted{Name: name, Image: image})
+	return checkImage(image)
+}
+
+func readMirror(into *inject.Policy, mirror string) error {
+	mirror = strings.TrimSuffix(mirror, "/")
+	if checkImage(mirror) != nil && (mirror == "" || checkImage(path.Join(mirror, "podplumb")) != nil) {
+		return errors.Errorf("%q is not a registry or repository: write it like mirror.example.com or mirror.example.com/tools/podplumb", mirror)
+	}
+	into.Mirrors = append(into.Mirrors, mirror)
+	return nil
+}
