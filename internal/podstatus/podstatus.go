@@ -1,0 +1,128 @@
+// Package podstatus defines the report of `netsetup status`: what a network
+// namespace should have, against what it has. `podplumb status POD` reads it
+// from the pod as JSON, and prints it the same way.
+package podstatus
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Version is the version of the JSON form. New fields do not change it.
+const Version = 1
+
+// Report compares one network namespace with the profiles that it should follow.
+type Report struct {
+	Version int `json:"version"`
+	// InSync is false if any item has drifted.
+	InSync  bool     `json:"inSync"`
+	Sources []Source `json:"sources"`
+	// Backend holds the firewall's rules. It is empty if there are none.
+	Backend profile.FirewallMode `json:"backend,omitempty"`
+	// Variables holds the values of each variable, such as $podIP.
+	Variables map[string][]string `json:"variables"`
+	Items     []Item              `json:"items"`
+	Counters  []Counter           `json:"counters,omitempty"`
+	// Agent is nil if none is running.
+	Agent *Agent `json:"agent,omitempty"`
+}
+
+// Source is a profile, or the pod's annotations, at one version.
+type Source struct {
+	Name       string `json:"name"`
+	UID        string `json:"uid,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+}
+
+// Item is one thing that is wanted, or that is ours and no longer wanted.
+type Item struct {
+	Kind  Kind   `json:"kind"`
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Detail says what is there instead, or what the item waits for.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Kind says what an Item is.
+type Kind string
+
+// The kinds of Item.
+const (
+	Sysctl    Kind = "sysctl"
+	Link      Kind = "link"
+	Address   Kind = "address"
+	Route     Kind = "route"
+	RouteRule Kind = "routeRule"
+	Firewall  Kind = "firewall"
+)
+
+// State says how an Item compares.
+type State string
+
+// The states of an Item. The last three are drift.
+const (
+	InForce State = "ok"
+	Waiting State = "waiting" // for a link that has not appeared yet
+	Skipped State = "skipped" // an optional sysctl that could not be set
+	Missing State = "missing"
+	Changed State = "changed"
+	Stale   State = "stale" // ours, and no longer wanted
+)
+
+// Drifted reports whether the item needs a repair.
+func (i Item) Drifted() bool { return i.State == Missing || i.State == Changed || i.State == Stale }
+
+func (i Item) String() string {
+	text := string(i.Kind) + " " + i.Name + " is " + string(i.State)
+	if i.Detail != "" {
+		text += ": " + i.Detail
+	}
+	return text
+}
+
+// Counter is the traffic that a named rule has matched since it was last written.
+type Counter struct {
+	Rule    string `json:"rule"`
+	Packets uint64 `json:"packets"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+// Agent is what a running agent says of itself.
+type Agent struct {
+	Started time.Time `json:"started"`
+	// Sources are those in force.
+	Sources []Source `json:"sources"`
+	// Repairs counts the times that it has found drift and undone it, since Started.
+	Repairs    uint64  `json:"repairs"`
+	LastRepair *Repair `json:"lastRepair,omitempty"`
+	// Fighting is set while it backs off because another program keeps undoing its work.
+	Fighting bool `json:"fighting,omitempty"`
+	// NeedsRestart lists the edits of a profile that only a new pod can have.
+	NeedsRestart []string `json:"needsRestart,omitempty"`
+	// UpdateError says why the newest sources are not in force.
+	UpdateError string `json:"updateError,omitempty"`
+	// RepairError says which drift it could not undo.
+	RepairError string `json:"repairError,omitempty"`
+}
+
+// Repair is one round of drift that the agent undid.
+type Repair struct {
+	Time time.Time `json:"time"`
+	What string    `json:"what"`
+}
+
+// Decode reads the output of `netsetup status -o json`.
+func Decode(data []byte) (*Report, error) {
+	var report Report
+	if err := json.Unmarshal(data, &report); err != nil {
+		return nil, errors.Wrap(err, "read the pod's status report")
+	}
+	if report.Version != Version {
+		return nil, errors.Errorf("the pod's status report has version %d, and this program reads version %d: use the podplumb release that the pod's image has", report.Version, Version)
+	}
+	return &report, nil
+}
