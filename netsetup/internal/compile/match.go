@@ -1,0 +1,269 @@
+package compile
+
+import (
+	"math"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+var (
+	tcp           = []profile.Protocol{profile.TCP}
+	portProtocols = []profile.Protocol{profile.TCP, profile.UDP, profile.SCTP}
+	allStates     = []profile.State{
+		profile.StateInvalid, profile.StateNew, profile.StateRelated, profile.StateEstablished, profile.StateUntracked,
+	}
+)
+
+// matcher turns one rule's match into tests, for one family. Where it can, it
+// subtracts a field under not from its twin, which leaves one plain test.
+type matcher struct {
+	*compiler
+	origin ruleset.Origin
+	family ruleset.Family
+
+	protocols []profile.Protocol // nil for all
+	tests     []ruleset.Test
+	never     bool // no packet of the family can match
+}
+
+func (m *matcher) match(match profile.Match) {
+	is, not := match.Conditions, profile.Conditions{}
+	if match.Not != nil {
+		not = *match.Not
+	}
+	m.interfaces(ruleset.In, is.In, not.In)
+	m.interfaces(ruleset.Out, is.Out, not.Out)
+	m.transport(is, not)
+	m.addresses(ruleset.From, is.From, not.From)
+	m.addresses(ruleset.To, is.To, not.To)
+	m.numbers(ruleset.UID, nil, ids(is.UID), ids(not.UID))
+	m.numbers(ruleset.GID, nil, ids(is.GID), ids(not.GID))
+	m.marks(is.Mark, not.Mark)
+	m.states(is.State, not.State)
+	m.boolean(ruleset.ToLocal, is.ToLocal, not.ToLocal)
+}
+
+func (m *matcher) add(tests ...ruleset.Test) { m.tests = append(m.tests, tests...) }
+
+// need notes that the rule can match only if a list has entries left.
+func (m *matcher) need(entries int) { m.never = m.never || entries == 0 }
+
+func (m *matcher) boolean(field ruleset.Field, is, not *bool) {
+	want, asked, possible := wanted(is, not)
+	m.never = m.never || !possible
+	if asked {
+		m.add(ruleset.Test{Field: field, Not: !want})
+	}
+}
+
+func (m *matcher) marks(is, not []profile.Mark) {
+	if len(is) > 0 {
+		m.add(ruleset.Test{Field: ruleset.Mark, Marks: is})
+	}
+	if len(not) > 0 {
+		m.add(ruleset.Test{Field: ruleset.Mark, Not: true, Marks: not})
+	}
+}
+
+func (m *matcher) states(is, not []profile.State) {
+	states := slices.DeleteFunc(slices.Clone(allStates), func(state profile.State) bool {
+		return slices.Contains(not, state) || (len(is) > 0 && !slices.Contains(is, state))
+	})
+	m.need(len(states))
+	if len(states) < len(allStates) {
+		m.add(ruleset.Test{Field: ruleset.State, States: states})
+	}
+}
+
+func (m *matcher) interfaces(field ruleset.Field, is, not []profile.Interface) {
+	if len(is) > 0 {
+		m.add(ruleset.Test{Field: field, Interfaces: m.names(is)})
+	}
+	if len(not) > 0 {
+		m.add(ruleset.Test{Field: field, Not: true, Interfaces: m.names(not)})
+	}
+}
+
+func (m *matcher) names(interfaces []profile.Interface) []string {
+	names := make([]string, len(interfaces))
+	for i, name := range interfaces {
+		names[i] = string(name)
+		if name == profile.Uplink {
+			if names[i] = m.facts.Uplink.For(m.family == ruleset.IPv6); names[i] == "" {
+				m.noValue(string(name))
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (m *matcher) addresses(field ruleset.Field, is, not []profile.Address) {
+	wanted, unwanted := m.set(is), m.set(not)
+	if len(is) == 0 {
+		if ranges := unwanted.Ranges(); len(ranges) > 0 {
+			m.add(ruleset.Test{Field: field, Not: true, Addresses: ranges})
+			m.never = m.never || everything(ranges)
+		}
+		return
+	}
+	if len(not) > 0 {
+		var rest netipx.IPSetBuilder
+		rest.AddSet(wanted)
+		rest.RemoveSet(unwanted)
+		wanted, _ = rest.IPSet() // it fails only for invalid input
+	}
+	ranges := wanted.Ranges()
+	m.need(len(ranges))
+	if !everything(ranges) {
+		m.add(ruleset.Test{Field: field, Addresses: ranges})
+	}
+}
+
+func everything(ranges []netipx.IPRange) bool {
+	return len(ranges) == 1 && ranges[0].From().IsUnspecified() && !ranges[0].To().Next().IsValid()
+}
+
+// set merges the entries that belong to the family.
+func (m *matcher) set(addresses []profile.Address) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	add := func(prefix netip.Prefix) {
+		if ruleset.FamilyOf(prefix.Addr()) == m.family {
+			builder.AddPrefix(prefix)
+		}
+	}
+	for _, address := range addresses {
+		if address.Variable == "" {
+			add(address.Prefix)
+			continue
+		}
+		value := m.facts.Prefixes(address.Variable)
+		if len(value) == 0 {
+			m.noValue(string(address.Variable))
+		}
+		for _, prefix := range value {
+			add(prefix)
+		}
+	}
+	set, _ := builder.IPSet() // it fails only for invalid input
+	return set
+}
+
+// target gives a NAT target's address in the family.
+func (m *matcher) target(address profile.Address) netip.Addr {
+	ranges := m.set([]profile.Address{address}).Ranges()
+	if m.need(len(ranges)); len(ranges) == 0 {
+		return netip.Addr{}
+	}
+	return ranges[0].From()
+}
+
+func (m *matcher) noValue(variable string) {
+	if m.empty == nil {
+		m.empty = &EmptyVariable{Variable: variable, Rule: m.origin}
+	}
+}
+
+// transport adds the tests of the protocol and of the fields inside its header.
+func (m *matcher) transport(is, not profile.Conditions) {
+	icmp := []profile.Protocol{m.family.ICMP()}
+	if len(is.Proto) > 0 {
+		m.narrow(m.inFamily(is.Proto))
+	}
+	if len(is.Ports)+len(is.SourcePorts) > 0 {
+		m.narrow(portProtocols)
+	}
+	if len(is.ICMPType) > 0 {
+		m.narrow(icmp)
+		m.need(len(m.icmpTypes(is.ICMPType)))
+	}
+	if unwanted := m.inFamily(not.Proto); m.protocols != nil {
+		m.protocols = slices.DeleteFunc(m.protocols, func(p profile.Protocol) bool { return slices.Contains(unwanted, p) })
+		m.need(len(m.protocols))
+	} else if len(unwanted) > 0 {
+		m.add(ruleset.Test{Field: ruleset.Proto, Not: true, Protocols: unwanted})
+	}
+	m.numbers(ruleset.SourcePort, portProtocols, m.ports(is.SourcePorts, not.SourcePorts), portSpans(not.SourcePorts))
+	m.numbers(ruleset.Port, portProtocols, m.ports(is.Ports, not.Ports), portSpans(not.Ports))
+	m.numbers(ruleset.ICMPType, icmp, m.icmpTypes(is.ICMPType), m.icmpTypes(not.ICMPType))
+	implied := slices.ContainsFunc(m.tests, func(t ruleset.Test) bool { return !t.Not && len(t.Protocols) > 0 })
+	if m.protocols != nil && !implied {
+		m.add(ruleset.Test{Field: ruleset.Proto, Protocols: m.protocols})
+	}
+}
+
+// narrow limits the rule to those of its protocols that are among these.
+func (m *matcher) narrow(protocols []profile.Protocol) {
+	m.protocols = m.among(protocols)
+	m.need(len(m.protocols))
+}
+
+func (m *matcher) among(protocols []profile.Protocol) []profile.Protocol {
+	return slices.DeleteFunc(slices.Clone(protocols), func(p profile.Protocol) bool {
+		return m.protocols != nil && !slices.Contains(m.protocols, p)
+	})
+}
+
+func (m *matcher) inFamily(protocols []profile.Protocol) []profile.Protocol {
+	protocols = slices.Clone(protocols)
+	for i, protocol := range protocols {
+		if protocol == profile.ICMP {
+			protocols[i] = m.family.ICMP()
+		}
+	}
+	slices.Sort(protocols)
+	return slices.Compact(protocols)
+}
+
+// numbers adds the test of a numeric field, which only some protocols may have.
+func (m *matcher) numbers(field ruleset.Field, having []profile.Protocol, is, not []ruleset.Span) {
+	protocols := m.among(having)
+	switch {
+	case len(is) > 0:
+		spans := ruleset.Without(is, not)
+		m.need(len(spans))
+		m.add(ruleset.Test{Field: field, Protocols: protocols, Spans: spans})
+	case len(not) > 0 && (having == nil || len(protocols) > 0):
+		m.add(ruleset.Test{Field: field, Not: true, Protocols: protocols, Spans: not})
+	}
+}
+
+// ports gives the wanted ports. For a rule that only exempts some, and meets
+// only packets with ports, those are all of them.
+func (m *matcher) ports(is, not []profile.PortRange) []ruleset.Span {
+	if len(is) == 0 && len(not) > 0 && m.protocols != nil && len(m.among(portProtocols)) == len(m.protocols) {
+		return []ruleset.Span{{To: math.MaxUint16}}
+	}
+	return portSpans(is)
+}
+
+func portSpans(ports []profile.PortRange) []ruleset.Span {
+	spans := make([]ruleset.Span, len(ports))
+	for i, r := range ports {
+		spans[i] = ruleset.Span{From: uint32(r.From), To: uint32(r.To)}
+	}
+	return ruleset.Merged(spans)
+}
+
+func ids(ranges []profile.IDRange) []ruleset.Span {
+	spans := make([]ruleset.Span, len(ranges))
+	for i, r := range ranges {
+		spans[i] = ruleset.Span(r)
+	}
+	return ruleset.Merged(spans)
+}
+
+func (m *matcher) icmpTypes(types []profile.ICMPType) []ruleset.Span {
+	var spans []ruleset.Span
+	for _, t := range types {
+		if number, ok := t.Number(m.family.ICMP()); ok {
+			spans = append(spans, ruleset.Span{From: uint32(number), To: uint32(number)})
+		}
+	}
+	return ruleset.Merged(spans)
+}

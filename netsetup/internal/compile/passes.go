@@ -1,0 +1,180 @@
+package compile
+
+import (
+	"math"
+	"net/netip"
+	"slices"
+
+	"github.com/podplumb/podplumb/netsetup/internal/facts"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// This file holds what passes without a rule of the user's.
+
+var (
+	pass    = ruleset.Action{Verb: ruleset.Pass}
+	isReply = ruleset.Test{Field: ruleset.Reply}
+)
+
+// withPasses gives each stage that has rules the Head that goes before them.
+func (c *compiler) withPasses(sections []ruleset.Section) []ruleset.Section {
+	// Replies carry no socket mark, so the stages that meet them know the
+	// agent's connections by a conntrack mark, which its first packet leaves.
+	tagControl := slices.ContainsFunc(sections, func(s ruleset.Section) bool {
+		return len(s.Lists) > 0 && (s.Stage == ruleset.Ingress || s.Stage == ruleset.MarkIn)
+	})
+	for i, section := range sections {
+		var head []ruleset.Rule
+		if section.Stage == ruleset.Egress && tagControl {
+			head = c.control(ruleset.Action{Verb: ruleset.SetConnMark, Mark: c.controlMark()})
+		}
+		if len(section.Lists) > 0 {
+			head = append(head, c.head(section.Stage)...)
+		}
+		sections[i].Head = head
+	}
+	return sections
+}
+
+func (c *compiler) head(stage ruleset.Stage) []ruleset.Rule {
+	loopback := []string{"lo"}
+	switch stage {
+	case ruleset.MarkIn:
+		// The pod's traffic to itself comes through this hook too, but not from outside.
+		return slices.Concat(own(ruleset.Test{Field: ruleset.In, Interfaces: loopback}), c.controlReplies(), c.challenge())
+	case ruleset.DNATIn:
+		return c.challenge()
+	case ruleset.Ingress:
+		return slices.Concat(own(ruleset.Test{Field: ruleset.In, Interfaces: loopback}),
+			c.neighbourDiscovery(), c.controlReplies(), c.challenge())
+	case ruleset.Egress:
+		// The output hook still sees the interface that was chosen before DNAT.
+		return slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}),
+			own(ruleset.Test{Field: ruleset.DNATed}, ruleset.Test{Field: ruleset.ToLocal}),
+			c.neighbourDiscovery(), c.control(pass), c.challengeReplies())
+	case ruleset.MarkOut:
+		return slices.Concat(c.control(pass), c.challengeReplies())
+	case ruleset.DNATOut, ruleset.SNAT:
+		return c.control(pass)
+	default:
+		return nil
+	}
+}
+
+func own(tests ...ruleset.Test) []ruleset.Rule {
+	return []ruleset.Rule{{Origin: ruleset.Origin{Path: "between the pod's own addresses"}, Tests: tests, Action: pass}}
+}
+
+// neighbourDiscovery includes the multicast listener messages, without which a
+// snooping switch stops delivering solicitations.
+func (c *compiler) neighbourDiscovery() []ruleset.Rule {
+	if !c.facts.IPv6 {
+		return nil
+	}
+	return []ruleset.Rule{{
+		Origin: ruleset.Origin{Path: "neighbour discovery"},
+		Family: ruleset.IPv6,
+		Tests: []ruleset.Test{{
+			Field:     ruleset.ICMPType,
+			Protocols: []profile.Protocol{profile.ICMPv6},
+			Spans:     []ruleset.Span{{From: 130, To: 136}, {From: 143, To: 143}},
+		}},
+		Action: pass,
+	}}
+}
+
+// replies passes a connection's reply direction. An ICMP error about a reply
+// travels in the original direction, so it needs a rule of its own.
+func (c *compiler) replies(source profile.Source) []ruleset.Rule {
+	from := ruleset.Origin{Source: source.String(), Path: "replies"}
+	related := profile.Conditions{Proto: []profile.Protocol{profile.ICMP}, State: []profile.State{profile.StateRelated}}
+	return append([]ruleset.Rule{{Origin: from, Tests: []ruleset.Test{isReply}, Action: pass}}, c.implicit(from, related, pass)...)
+}
+
+// filterPasses lets the kubelet's probes in, and their answers out of a filter that judges replies.
+func (c *compiler) filterPasses(stage ruleset.Stage, source profile.Source) []ruleset.Rule {
+	filters := source.Spec.Filter
+	node := addresses(slices.Concat(c.facts.HostIP, c.facts.Gateway))
+	if len(node) == 0 || len(c.facts.ProbePorts) == 0 || (filters.Ingress != nil && filters.Ingress.Probes != nil && !*filters.Ingress.Probes) {
+		return nil
+	}
+	from, ports := ruleset.Origin{Source: source.String(), Path: "probes"}, portList(c.facts.ProbePorts...)
+	switch {
+	case stage == ruleset.Ingress:
+		return c.implicit(from, profile.Conditions{From: node, Proto: tcp, Ports: ports}, pass)
+	case stage == ruleset.Egress && filters.Egress.Replies == profile.JudgeReplies:
+		return c.implicit(from, profile.Conditions{To: node, Proto: tcp, SourcePorts: ports}, pass, isReply)
+	}
+	return nil
+}
+
+var controlOrigin = ruleset.Origin{Path: "the agent's channel"}
+
+func (c *compiler) controlMark() profile.Mark {
+	return profile.Mark{Value: c.facts.Control.Mark, Mask: math.MaxUint32}
+}
+
+// hasControl wants all three parts: a zero mark would match the app's sockets too.
+func (c *compiler) hasControl() bool {
+	control := c.facts.Control
+	return control.Mark != 0 && control.Port != 0 && len(control.Addresses) > 0
+}
+
+func (c *compiler) control(action ruleset.Action) []ruleset.Rule {
+	if !c.hasControl() {
+		return nil
+	}
+	return c.implicit(controlOrigin, profile.Conditions{
+		To: addresses(c.facts.Control.Addresses), Proto: tcp, Ports: portList(c.facts.Control.Port), Mark: []profile.Mark{c.controlMark()},
+	}, action)
+}
+
+func (c *compiler) controlReplies() []ruleset.Rule {
+	if !c.hasControl() {
+		return nil
+	}
+	server := profile.Conditions{From: addresses(c.facts.Control.Addresses), Proto: tcp, SourcePorts: portList(c.facts.Control.Port)}
+	return c.implicit(controlOrigin, server, pass, isReply, ruleset.Test{Field: ruleset.ConnMark, Marks: []profile.Mark{c.controlMark()}})
+}
+
+var challengeOrigin = ruleset.Origin{Path: "the bootstrap challenge"}
+
+func (c *compiler) challenge() []ruleset.Rule {
+	if c.facts.ChallengePort == 0 {
+		return nil
+	}
+	return c.implicit(challengeOrigin, profile.Conditions{Proto: tcp, Ports: portList(c.facts.ChallengePort), ToLocal: new(true)}, pass)
+}
+
+func (c *compiler) challengeReplies() []ruleset.Rule {
+	if c.facts.ChallengePort == 0 {
+		return nil
+	}
+	return c.implicit(challengeOrigin, profile.Conditions{Proto: tcp, SourcePorts: portList(c.facts.ChallengePort)}, pass, isReply)
+}
+
+// implicit compiles a rule of podplumb's own, with more tests than a profile can write.
+func (c *compiler) implicit(from ruleset.Origin, match profile.Conditions, action ruleset.Action, more ...ruleset.Test) []ruleset.Rule {
+	rules := c.rule("", from, profile.Match{Conditions: match}, always(action))
+	for i := range rules {
+		rules[i].Tests = append(rules[i].Tests, more...)
+	}
+	return rules
+}
+
+func addresses(addrs []netip.Addr) []profile.Address {
+	var list []profile.Address
+	for _, prefix := range facts.Hosts(addrs) {
+		list = append(list, profile.Address{Prefix: prefix})
+	}
+	return list
+}
+
+func portList(ports ...uint16) []profile.PortRange {
+	list := make([]profile.PortRange, len(ports))
+	for i, port := range ports {
+		list[i] = profile.PortRange{From: port, To: port}
+	}
+	return list
+}

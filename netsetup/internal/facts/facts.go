@@ -1,0 +1,81 @@
+// Package facts holds what is known only inside the pod: the values of a
+// profile's variables, and the traffic that podplumb itself depends on.
+package facts
+
+import (
+	"net/netip"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Facts is what a profile leaves to the pod. Address lists hold both families.
+type Facts struct {
+	PodIP       []netip.Addr   `json:"podIP,omitempty"`
+	Subnet      []netip.Prefix `json:"subnet,omitempty"`
+	HostIP      []netip.Addr   `json:"hostIP,omitempty"`
+	Gateway     []netip.Addr   `json:"gateway,omitempty"`
+	Nameservers []netip.Prefix `json:"nameservers,omitempty"`
+	Uplink      Uplink         `json:"uplink,omitzero"`
+
+	// IPv6 says that the kernel has IPv6, whether or not the pod has an address in it.
+	IPv6 bool `json:"ipv6,omitempty"`
+	// ProbePorts are the TCP ports that the kubelet probes.
+	ProbePorts []uint16 `json:"probePorts,omitempty"`
+	// Conntrack turns connection tracking on although no rule needs it yet, so
+	// that a later filter knows the direction of connections that are open by then.
+	Conntrack bool `json:"conntrack,omitempty"`
+	// Control is the agent's channel to the server, if it has one.
+	Control Control `json:"control,omitzero"`
+	// ChallengePort, unless zero, is the TCP port on which the agent awaits the
+	// server's callback. Connections to it pass inbound DNAT and the filters.
+	ChallengePort uint16 `json:"challengePort,omitempty"`
+}
+
+// Uplink names the interface of each family's default route.
+type Uplink struct {
+	IPv4 string `json:"ipv4,omitempty"`
+	IPv6 string `json:"ipv6,omitempty"`
+}
+
+// For gives a family's uplink. A family with no default route has the other's.
+func (u Uplink) For(ipv6 bool) string {
+	if u.IPv4 == "" || (ipv6 && u.IPv6 != "") {
+		return u.IPv6
+	}
+	return u.IPv4
+}
+
+// Control describes TCP connections that pass every filter, mark and NAT rule.
+// All three fields must match, and only NET_ADMIN or NET_RAW can mark a socket.
+type Control struct {
+	Mark      uint32       `json:"mark"`
+	Addresses []netip.Addr `json:"addresses"`
+	Port      uint16       `json:"port"`
+}
+
+// Prefixes gives the value of an address variable.
+func (f *Facts) Prefixes(v profile.Variable) []netip.Prefix {
+	switch v {
+	case profile.PodIP:
+		return Hosts(f.PodIP)
+	case profile.Subnet:
+		return f.Subnet
+	case profile.HostIP:
+		return Hosts(f.HostIP)
+	case profile.Gateway:
+		return Hosts(f.Gateway)
+	case profile.Nameservers:
+		return f.Nameservers
+	}
+	return nil
+}
+
+// Hosts turns each address into the prefix that holds it alone.
+func Hosts(addrs []netip.Addr) []netip.Prefix {
+	prefixes := make([]netip.Prefix, len(addrs))
+	for i, addr := range addrs {
+		addr = addr.Unmap()
+		prefixes[i] = netip.PrefixFrom(addr, addr.BitLen())
+	}
+	return prefixes
+}

@@ -1,0 +1,47 @@
+// Package firewall keeps a network namespace's packet filter equal to a
+// Ruleset, through nftables or either variant of iptables.
+package firewall
+
+import (
+	"os"
+
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// DefaultStateDir is the StateDir of Options that name none.
+const DefaultStateDir = "/run/podplumb"
+
+// Options say which firewall to work on.
+type Options struct {
+	// Mode picks the backend. Left out, it is auto.
+	Mode profile.FirewallMode
+	// NetNS is the network namespace. Left out, it is that of the thread that
+	// calls Open, whichever thread calls the methods later.
+	NetNS *os.File
+	// StateDir keeps the lock files and the NAT rules of the last apply.
+	StateDir string
+}
+
+// Applied says what an Apply did.
+type Applied struct {
+	// Changed is false if the rules were in force already, and nothing was written.
+	Changed bool
+	// StaleFlows is the number of conntrack entries that were deleted.
+	StaleFlows int
+}
+
+// Report is the outcome of a comparison.
+type Report struct {
+	// Drift says in words how the kernel differs. It is empty if it does not.
+	Drift []string
+	// Counters has an entry for each named rule, in the ruleset's order.
+	Counters []Counter
+}
+
+// Counter is the traffic that a named rule has matched since its list last changed.
+type Counter struct {
+	Rule    ruleset.Origin
+	Packets uint64
+	Bytes   uint64
+}

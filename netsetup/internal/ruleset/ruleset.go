@@ -1,0 +1,159 @@
+// Package ruleset defines the Ruleset, the firewall that a pod should have in
+// terms that belong to no backend, and says what it does to a packet.
+package ruleset
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Ruleset is a whole firewall, with every variable resolved. Nothing changes
+// one after it is compiled, so backends may remember what they derive from it.
+type Ruleset struct {
+	// IPv6 is false for a kernel without it.
+	IPv6 bool `json:"ipv6,omitempty"`
+	// Conntrack asks for connection tracking although no rule may need it.
+	Conntrack bool `json:"conntrack,omitempty"`
+	// Sections holds the stages that have rules.
+	Sections []Section `json:"sections,omitempty"`
+}
+
+// Empty reports whether the ruleset asks nothing of the kernel.
+func (r *Ruleset) Empty() bool { return len(r.Sections) == 0 && !r.Conntrack }
+
+// Section gives the rules of one stage, which may be none.
+func (r *Ruleset) Section(stage Stage) Section {
+	for _, section := range r.Sections {
+		if section.Stage == stage {
+			return section
+		}
+	}
+	return Section{Stage: stage}
+}
+
+// Only gives a ruleset with no other stages than these.
+func (r *Ruleset) Only(stages ...Stage) *Ruleset {
+	part := &Ruleset{IPv6: r.IPv6}
+	for _, section := range r.Sections {
+		if slices.Contains(stages, section.Stage) {
+			part.Sections = append(part.Sections, section)
+		}
+	}
+	return part
+}
+
+// Stage is a place on a packet's way, named as in a profile.
+type Stage string
+
+// The stages.
+const (
+	MarkIn  Stage = "marks.inbound"
+	DNATIn  Stage = "dnat.inbound"
+	Ingress Stage = "filter.ingress"
+	Forward Stage = "filter.forward"
+	MarkOut Stage = "marks.outbound"
+	DNATOut Stage = "dnat.outbound"
+	Egress  Stage = "filter.egress"
+	MSS     Stage = "mss"
+	SNAT    Stage = "snat"
+)
+
+// Section is the rules of one stage. A packet meets the Head, where Pass ends
+// the stage, and then each of the Lists, where Pass ends only that list.
+type Section struct {
+	Stage Stage    `json:"stage"`
+	Head  []Rule   `json:"head,omitempty"`
+	Lists [][]Rule `json:"lists,omitempty"`
+}
+
+// Rules gives all of the section's rules, in order.
+func (s Section) Rules() []Rule { return slices.Concat(s.Head, slices.Concat(s.Lists...)) }
+
+// Family is an IP version, or Both.
+type Family uint8
+
+// The families.
+const (
+	Both Family = 0
+	IPv4 Family = 4
+	IPv6 Family = 6
+)
+
+// FamilyOf gives an address's family.
+func FamilyOf(addr netip.Addr) Family {
+	if addr.Is4() {
+		return IPv4
+	}
+	return IPv6
+}
+
+// Covers reports whether a rule of family f meets packets of the other.
+func (f Family) Covers(other Family) bool { return f == Both || f == other }
+
+// ICMP gives the protocol that carries the family's ICMP.
+func (f Family) ICMP() profile.Protocol {
+	if f == IPv6 {
+		return profile.ICMPv6
+	}
+	return profile.ICMP
+}
+
+// Rule acts on the packets of its family for which all of its tests hold. One
+// with addresses or ICMP types has a single family.
+type Rule struct {
+	Origin Origin `json:"origin"`
+	Family Family `json:"family,omitempty"`
+	Tests  []Test `json:"tests,omitempty"`
+	Action Action `json:"action"`
+}
+
+// Origin says where a rule came from. Rules that were compiled from the same
+// one of a profile share it.
+type Origin struct {
+	// Source names a profile or the annotations. It is empty in podplumb's own rules.
+	Source string `json:"source,omitempty"`
+	// Path is the rule's place in its spec, or what a rule of podplumb's own is for.
+	Path string `json:"path"`
+	// Name is the name that the user gave it, if any.
+	Name string `json:"name,omitempty"`
+}
+
+// Verb is a kind of action.
+type Verb string
+
+// The verbs that end a list: Pass leaves the packet as it is.
+const (
+	Pass       Verb = "pass"
+	Drop       Verb = "drop"
+	Reject     Verb = "reject"
+	Masquerade Verb = "masquerade"
+	SetSource  Verb = "snat"
+	SetDest    Verb = "dnat"
+	Redirect   Verb = "redirect"
+)
+
+// The verbs after which the packet goes on to the next rule.
+const (
+	SetMark     Verb = "mark"
+	SetConnMark Verb = "connmark"
+	ClampMSS    Verb = "clamp"
+)
+
+// Action is what a rule does.
+type Action struct {
+	Verb Verb `json:"verb"`
+	// Addr and Port are a NAT target. One that is zero stays as it is in the packet.
+	Addr netip.Addr `json:"addr,omitzero"`
+	Port uint16     `json:"port,omitempty"`
+	// Mark is the bits that SetMark and SetConnMark write.
+	Mark profile.Mark `json:"mark,omitzero"`
+	// Size is the MSS to clamp to. Zero is what fits the route's MTU.
+	Size uint16 `json:"size,omitempty"`
+}
+
+// Continues reports whether the packet goes on to the next rule.
+func (a Action) Continues() bool {
+	return a.Verb == SetMark || a.Verb == SetConnMark || a.Verb == ClampMSS
+}
