@@ -1,0 +1,250 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/podplumb/podplumb/internal/sysctlkey"
+)
+
+// Merge joins valid sources into one Plan. The required profile's settings
+// beat the annotations', which beat other profiles'; two of the same standing
+// that disagree are refused. Beside a required profile, the other sources may
+// add only filters and safe sysctls. The Plan shares the sources' memory.
+func Merge(sources ...Source) (*Plan, error) {
+	m := merger{claims: map[string]claim{}}
+	m.Sources = inOrder(sources)
+	specs := make([]*Spec, len(m.Sources))
+	for i, source := range m.Sources {
+		specs[i] = source.Spec
+		if m.Sources[0].Required && !source.Required {
+			m.checkTenant(source, m.Sources[0])
+		}
+	}
+	if m.errs.checkLimits("all sources together", specs...); len(m.errs) > 0 {
+		return nil, m.errs
+	}
+	// Writing ip_forward resets other keys, so forwarding goes first.
+	for _, source := range m.Sources {
+		m.addForwarding(source)
+	}
+	for _, source := range m.Sources {
+		m.addSettings(source)
+		m.addRouting(source)
+	}
+	if len(m.errs) > 0 {
+		return nil, m.errs
+	}
+	for i := range m.RouteRules {
+		m.RouteRules[i].Priority = cmp.Or(m.RouteRules[i].Priority, defaultRulePriority+uint32(i))
+	}
+	return &m.Plan, nil
+}
+
+// inOrder sorts sources as Plan.Sources says, and keeps the first of any that is named twice.
+func inOrder(sources []Source) []Source {
+	var ordered []Source
+	for _, standing := range []standing{requiredProfile, plainProfile, podAnnotations} {
+		for _, source := range sources {
+			same := func(s Source) bool { return s.Name != "" && s.Kind == source.Kind && s.Name == source.Name }
+			if source.standing() == standing && !slices.ContainsFunc(ordered, same) {
+				ordered = append(ordered, source)
+			}
+		}
+	}
+	return ordered
+}
+
+// standing decides whose setting wins.
+type standing int
+
+const (
+	plainProfile standing = iota
+	podAnnotations
+	requiredProfile
+)
+
+func (s Source) standing() standing {
+	switch {
+	case s.Required:
+		return requiredProfile
+	case s.Kind == Annotations:
+		return podAnnotations
+	}
+	return plainProfile
+}
+
+// claim is the value that a source wants for a setting.
+type claim struct {
+	by    Source
+	value string
+}
+
+type merger struct {
+	Plan
+	claims map[string]claim
+	errs   Errors
+}
+
+// outcome is what became of a claim.
+type outcome int
+
+const (
+	lost outcome = iota
+	agreed
+	won
+)
+
+func (m *merger) claim(setting string, next claim) outcome {
+	held, contested := m.claims[setting]
+	switch {
+	case contested && held.value == next.value:
+		return agreed
+	case !contested || next.by.standing() > held.by.standing():
+		m.claims[setting] = next
+		return won
+	case next.by.standing() == held.by.standing():
+		m.errs.add("", "%s sets %s to %s, and %s to %s: make them agree, or set it in one place",
+			held.by, setting, held.value, next.by, next.value)
+	case held.by.Required:
+		m.Overruled = append(m.Overruled, fmt.Sprintf("%s is %s, as the required profile %s says, and not %s as %s asks",
+			setting, held.value, held.by, next.value, next.by))
+	}
+	return lost
+}
+
+func (m *merger) addForwarding(source Source) {
+	for _, choice := range source.Spec.Forwarding {
+		value := SysctlValue("1")
+		if choice == ForwardNone {
+			value = "0"
+		}
+		if choice != ForwardIPv6 {
+			m.addSysctl(Setting{Sysctl{Name: "net.ipv4.ip_forward", Value: value}, source, choice})
+		}
+		if choice != ForwardIPv4 {
+			// A kernel without IPv6 lacks the key, and forwards none of it.
+			m.addSysctl(Setting{Sysctl{Name: "net.ipv6.conf.all.forwarding", Value: value, Optional: choice == ForwardNone}, source, choice})
+		}
+	}
+}
+
+func (m *merger) addSysctl(s Setting) {
+	i := slices.IndexFunc(m.Sysctls, func(other Setting) bool { return other.Name == s.Name })
+	result := m.claim(string(s.Name), claim{s.From, strconv.Quote(string(s.Value))})
+	switch {
+	case i < 0:
+		m.Sysctls = append(m.Sysctls, s)
+	case result == won, result == agreed && s.firmness() > m.Sysctls[i].firmness():
+		m.Sysctls[i] = s
+	}
+}
+
+// firmness ranks settings by how surely they get written.
+func (s Setting) firmness() int {
+	switch {
+	case s.Optional:
+		return 0
+	case s.Forwarding == ForwardAll:
+		return 1
+	}
+	return 2
+}
+
+func (m *merger) addSettings(source Source) {
+	s := source.Spec
+	if s.FirewallMode != "" && m.claim("firewallMode", claim{source, string(s.FirewallMode)}) == won {
+		m.FirewallMode = s.FirewallMode
+	}
+	if s.Reconcile != nil && m.claim("reconcile", claim{source, strconv.FormatBool(*s.Reconcile)}) == won {
+		m.Reconcile = *s.Reconcile
+	}
+	for _, name := range s.NetAdmin {
+		if !slices.Contains(m.NetAdmin, name) {
+			m.NetAdmin = append(m.NetAdmin, name)
+		}
+	}
+	for _, env := range s.FirewallModeEnv {
+		if m.claim("the values of "+string(env.Name), claim{source, fmt.Sprint(env.Values)}) == won {
+			m.FirewallModeEnv = append(slices.DeleteFunc(m.FirewallModeEnv, func(e ModeEnv) bool { return e.Name == env.Name }), env)
+		}
+	}
+	for _, sysctl := range s.Sysctls {
+		m.addSysctl(Setting{Sysctl: sysctl, From: source})
+	}
+}
+
+func (m *merger) addRouting(source Source) {
+	for _, link := range source.Spec.Links {
+		if i := slices.IndexFunc(m.Links, func(l Link) bool { return l.Name == link.Name }); i < 0 {
+			m.Links = append(m.Links, link)
+		} else if !reflect.DeepEqual(m.Links[i], link) {
+			m.errs.add("", "%s and an earlier profile describe the link %s differently: describe it in one place", source, link.Name)
+		}
+	}
+	for _, route := range source.Spec.Routes {
+		if i := slices.IndexFunc(m.Routes, func(r Route) bool { return r.key() == route.key() }); i < 0 {
+			m.Routes = append(m.Routes, route.withTable())
+		} else if m.Routes[i] != route.withTable() {
+			m.errs.add("", "%s and an earlier profile route %s differently: keep one, or give them different metrics", source, route.To)
+		}
+	}
+	for _, rule := range source.Spec.RouteRules {
+		if !slices.ContainsFunc(m.RouteRules, rule.equal) {
+			m.RouteRules = append(m.RouteRules, rule)
+		}
+	}
+}
+
+func (r RouteRule) equal(other RouteRule) bool {
+	return r.Table == other.Table && r.Priority == other.Priority && r.Mark == other.Mark && r.In == other.In && r.Out == other.Out &&
+		slices.Equal(r.From, other.From) && slices.Equal(r.To, other.To)
+}
+
+// checkTenant refuses all but what can only tighten the required profile. It
+// strikes out what is allowed, so that a new field is refused until it is listed here.
+func (m *merger) checkTenant(source, required Source) {
+	refuse := func(what string) {
+		m.errs.add("", "%s sets %s, but this namespace requires the profile %s, to which a pod may add only filters and safe sysctls: remove it, or ask for it in that profile",
+			source, what, required)
+	}
+	rest := *source.Spec
+	for _, s := range rest.Sysctls {
+		if !sysctlkey.Safe(s.Name) {
+			refuse("the sysctl " + string(s.Name))
+		}
+	}
+	rest.Filter, rest.Sysctls = Filters{}, nil
+	if rest.FirewallMode == required.Spec.FirewallMode {
+		rest.FirewallMode = ""
+	}
+	if rest.Reconcile != nil && *rest.Reconcile == (required.Spec.Reconcile != nil && *required.Spec.Reconcile) {
+		rest.Reconcile = nil
+	}
+	v := reflect.ValueOf(rest)
+	for _, f := range fieldsOf(v.Type()) {
+		if !isEmpty(v.FieldByIndex(f.index)) {
+			refuse(f.name)
+		}
+	}
+}
+
+// isEmpty is IsZero, but takes an empty list for one left out.
+func isEmpty(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Slice:
+		return v.Len() == 0
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			if !isEmpty(field) {
+				return false
+			}
+		}
+		return true
+	default:
+		return v.IsZero()
+	}
+}

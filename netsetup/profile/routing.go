@@ -1,0 +1,146 @@
+package profile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/podplumb/podplumb/internal/suggest"
+)
+
+const (
+	maxVNI = 1<<24 - 1
+	// The kernel's own rules for the main and default tables come after this.
+	maxRulePriority     = 32765
+	defaultRulePriority = 10000
+	// Below this the kernel takes IPv6 off a link.
+	minIPv6MTU = 1280
+	minIPv4MTU = 68
+	localTable = 255
+)
+
+func (errs *Errors) checkLinks(links []Link) {
+	seen := map[Interface]bool{}
+	for i, l := range links {
+		path := index("spec.links", i)
+		errs.checkOneInterface(l.Name, path+".name")
+		errs.checkOneInterface(l.Dev, path+".dev")
+		errs.checkOneAddress(l.Remote, path+".remote")
+		errs.checkOneAddress(l.Local, path+".local")
+		errs.checkOneFamily(path, l.Remote, l.Local)
+		errs.checkLinkFields(l, path)
+		hasIPv6 := slices.ContainsFunc(l.Addresses, func(a LinkAddress) bool { return a.Prefix.Addr().Is6() })
+		switch {
+		case l.Name != "" && seen[l.Name]:
+			errs.add(path+".name", "%s is listed twice: keep one", l.Name)
+		case l.Name == Uplink && l.Type != "":
+			errs.add(path+".name", "%s exists already: remove type, or name a new link", Uplink)
+		case l.MTU != 0 && l.MTU < minIPv4MTU, l.MTU != 0 && l.MTU < minIPv6MTU && hasIPv6:
+			errs.add(path+".mtu", "%d is too small: IPv4 needs %d, and IPv6 %d", l.MTU, minIPv4MTU, minIPv6MTU)
+		case l.Type == LinkVXLAN && (l.VNI == 0 || l.VNI > maxVNI):
+			errs.add(path+".vni", "a vxlan link needs a vni from 1 to %d", maxVNI)
+		case l.Type == LinkIPIP && (l.Remote.Prefix.Addr().Is6() || l.Local.Prefix.Addr().Is6()):
+			errs.add(path, "an ipip link runs over IPv4: give it IPv4 ends, or use vxlan")
+		case l.Owner != nil && *l.Owner > maxID:
+			errs.add(path+".owner", "%d is nobody's user ID: remove it to let anyone attach", *l.Owner)
+		}
+		seen[l.Name] = true
+	}
+}
+
+func (errs *Errors) checkLinkFields(l Link, path string) {
+	for _, f := range []struct {
+		name  string
+		given bool
+		types []LinkType
+	}{
+		{"owner", l.Owner != nil, []LinkType{LinkTun}},
+		{"resource", l.Resource != "", []LinkType{LinkTun}},
+		{"remote", !l.Remote.IsZero(), []LinkType{LinkVXLAN, LinkIPIP}},
+		{"local", !l.Local.IsZero(), []LinkType{LinkVXLAN, LinkIPIP}},
+		{"dev", l.Dev != "", []LinkType{LinkVXLAN, LinkIPIP}},
+		{"vni", l.VNI != 0, []LinkType{LinkVXLAN}},
+		{"port", l.Port != 0, []LinkType{LinkVXLAN}},
+	} {
+		if f.given && !slices.Contains(f.types, l.Type) {
+			errs.add(path+"."+f.name, "is only for a link of type %s: set the type, or remove it", suggest.OneOf(f.types))
+		}
+	}
+}
+
+// routeKey is what makes two routes the same one to the kernel.
+type routeKey struct {
+	to     Address
+	table  Table
+	metric uint32
+}
+
+func (r Route) key() routeKey { return routeKey{r.To, r.withTable().Table, r.Metric} }
+
+func (r Route) withTable() Route {
+	r.Table = cmp.Or(r.Table, MainTable)
+	return r
+}
+
+func (errs *Errors) checkRoutes(routes []Route) {
+	seen := map[routeKey]Route{}
+	for i, r := range routes {
+		path := index("spec.routes", i)
+		errs.checkOneInterface(r.Dev, path+".dev")
+		errs.checkOneAddress(r.Via, path+".via")
+		errs.checkOneAddress(r.Src, path+".src")
+		errs.checkOneFamily(path, r.To, r.Via, r.Src)
+		earlier, repeated := seen[r.key()]
+		switch {
+		case r.Via.IsZero() && r.Dev == "":
+			errs.add(path, "the route to %s leads nowhere: give it via, dev or both", r.To)
+		case r.Onlink && (r.Via.IsZero() || r.Dev == ""):
+			errs.add(path+".onlink", "needs both via and dev")
+		case r.Table == localTable:
+			errs.add(path+".table", "%d is the kernel's table of local addresses: use another", localTable)
+		case repeated && !r.To.IsZero() && earlier != r.withTable():
+			errs.add(path, "an earlier route goes to %s another way: keep one, or give them different metrics", r.To)
+		}
+		seen[r.key()] = r.withTable()
+	}
+}
+
+func (errs *Errors) checkRouteRules(rules []RouteRule) {
+	for i, r := range rules {
+		path := index("spec.routeRules", i)
+		errs.checkOneInterface(r.In, path+".in")
+		errs.checkOneInterface(r.Out, path+".out")
+		if r.From != nil && len(r.From) == 0 {
+			errs.add(path+".from", emptyMatch)
+		}
+		if r.To != nil && len(r.To) == 0 {
+			errs.add(path+".to", emptyMatch)
+		}
+		if len(r.From) == 1 && len(r.To) == 1 {
+			errs.checkOneFamily(path, r.From[0], r.To[0])
+		}
+		if r.Priority > maxRulePriority {
+			errs.add(path+".priority", "%d comes after the kernel's rule for the main table: use 1 to %d", r.Priority, maxRulePriority)
+		}
+	}
+}
+
+func (errs *Errors) checkOneInterface(name Interface, path string) {
+	if strings.HasSuffix(string(name), "*") {
+		errs.add(path, "%q is a pattern, which only a firewall rule takes: name one interface", name)
+	}
+}
+
+func (errs *Errors) checkOneAddress(a Address, path string) {
+	if !a.IsZero() && !a.single() {
+		errs.add(path, "%s is more than one address: give one, or %s, %s or %s", a, Gateway, PodIP, HostIP)
+	}
+}
+
+func (errs *Errors) checkOneFamily(path string, addresses ...Address) {
+	ipv4 := slices.IndexFunc(addresses, func(a Address) bool { return a.Prefix.Addr().Is4() })
+	ipv6 := slices.IndexFunc(addresses, func(a Address) bool { return a.Prefix.Addr().Is6() })
+	if ipv4 >= 0 && ipv6 >= 0 {
+		errs.add(path, "%s is IPv4 and %s is IPv6: use one family", addresses[ipv4], addresses[ipv6])
+	}
+}

@@ -1,0 +1,168 @@
+package profile
+
+import (
+	"iter"
+	"reflect"
+	"slices"
+
+	"github.com/podplumb/podplumb/internal/suggest"
+)
+
+// ruleList is one of a Spec's lists of firewall rules, with what they all share.
+type ruleList struct {
+	path  string
+	rules []rule
+	// unusable gives the reason for each match field that cannot work at the list's hook.
+	unusable map[string]string
+}
+
+type rule struct {
+	name  RuleName
+	match *Match
+}
+
+func (r *FilterRule) common() rule { return rule{r.Name, &r.Match} }
+func (r *NATRule) common() rule    { return rule{r.Name, &r.Match} }
+func (r *MarkRule) common() rule   { return rule{r.Name, &r.Match} }
+func (r *MSSRule) common() rule    { return rule{r.Name, &r.Match} }
+
+func listOf[R any](path string, rules []R, common func(*R) rule, unusable map[string]string) ruleList {
+	list := ruleList{path: path, unusable: unusable}
+	for i := range rules {
+		list.rules = append(list.rules, common(&rules[i]))
+	}
+	return list
+}
+
+func (f *Filter) rules() []FilterRule {
+	if f == nil {
+		return nil
+	}
+	return f.Rules
+}
+
+func (s *Spec) ruleLists() []ruleList {
+	const (
+		noOwner = "only a packet that the pod sends has an owner"
+		noIn    = "a packet that the pod sends arrives on no interface"
+		noOut   = "an arriving packet has no outgoing interface yet"
+		noState = "NAT sees only the first packet of a connection"
+		pastIn  = "the incoming interface is forgotten by then; match from, or a mark that marks.inbound sets"
+		mssOwn  = "it meets forwarded packets too, which have no owner"
+	)
+	type why = map[string]string
+	return []ruleList{
+		listOf("spec.filter.egress.rules", s.Filter.Egress.rules(), (*FilterRule).common, why{"in": noIn}),
+		listOf("spec.filter.ingress.rules", s.Filter.Ingress.rules(), (*FilterRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner}),
+		listOf("spec.filter.forward.rules", s.Filter.Forward.rules(), (*FilterRule).common, why{"uid": noOwner, "gid": noOwner}),
+		listOf("spec.snat", s.SNAT, (*NATRule).common, why{"in": pastIn, "state": noState}),
+		listOf("spec.dnat.inbound", s.DNAT.Inbound, (*NATRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner, "state": noState}),
+		listOf("spec.dnat.outbound", s.DNAT.Outbound, (*NATRule).common, why{"in": noIn, "state": noState}),
+		listOf("spec.marks.inbound", s.Marks.Inbound, (*MarkRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner}),
+		listOf("spec.marks.outbound", s.Marks.Outbound, (*MarkRule).common, why{"in": noIn}),
+		listOf("spec.mss", s.MSS, (*MSSRule).common, why{"uid": mssOwn, "gid": mssOwn, "icmpType": "only TCP has a segment size"}),
+	}
+}
+
+// Matches yields the Match of every firewall rule, with the rule's path.
+func (s *Spec) Matches() iter.Seq2[string, *Match] {
+	return func(yield func(string, *Match) bool) {
+		for _, list := range s.ruleLists() {
+			for i, r := range list.rules {
+				if !yield(index(list.path, i), r.match) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (errs *Errors) checkRules(s *Spec) {
+	for _, list := range s.ruleLists() {
+		named := map[RuleName]bool{}
+		for i, r := range list.rules {
+			path := index(list.path, i)
+			if r.name != "" && named[r.name] {
+				errs.add(path+".name", "an earlier rule of this list is named %q too: rename one", r.name)
+			}
+			named[r.name] = true
+			errs.checkMatch(r.match, path, list.unusable)
+		}
+	}
+	if f := s.Filter.Egress; f != nil && f.Probes != nil {
+		errs.add("spec.filter.egress.probes", "probes come in: move it to filter.ingress")
+	}
+	if f := s.Filter.Forward; f != nil && f.Probes != nil {
+		errs.add("spec.filter.forward.probes", "probes are not forwarded: move it to filter.ingress")
+	}
+	errs.checkNAT("spec.snat", s.SNAT, NATSkip, NATMasquerade, NATSource)
+	errs.checkNAT("spec.dnat.inbound", s.DNAT.Inbound, NATSkip, NATDestination, NATRedirect)
+	errs.checkNAT("spec.dnat.outbound", s.DNAT.Outbound, NATSkip, NATDestination, NATRedirect)
+	for i, r := range s.MSS {
+		if slices.ContainsFunc(r.Proto, func(p Protocol) bool { return p != TCP }) {
+			errs.add(index("spec.mss", i)+".proto", "only TCP has a segment size: remove proto")
+		}
+	}
+}
+
+func (errs *Errors) checkMatch(m *Match, path string, unusable map[string]string) {
+	errs.checkConditions(&m.Conditions, path, unusable)
+	if m.Not != nil {
+		if reflect.ValueOf(*m.Not).IsZero() {
+			errs.add(path+".not", "is empty: say what to exempt, or remove it")
+		}
+		errs.checkConditions(m.Not, path+".not", unusable)
+	}
+	for i, p := range m.Proto {
+		switch {
+		case m.asksForPorts() && !p.HasPorts():
+			errs.add(index(path+".proto", i), "%s has no ports: give it a rule of its own", p)
+		case len(m.ICMPType) > 0 && p != ICMP && p != ICMPv6:
+			errs.add(index(path+".proto", i), "%s has no ICMP type: give it a rule of its own", p)
+		}
+	}
+	if len(m.Proto) == 0 && m.asksForPorts() && len(m.ICMPType) > 0 {
+		errs.add(path+".icmpType", "no packet has both ports and an ICMP type: make two rules")
+	}
+}
+
+func (c *Conditions) asksForPorts() bool { return len(c.Ports)+len(c.SourcePorts) > 0 }
+
+func (errs *Errors) checkConditions(c *Conditions, path string, unusable map[string]string) {
+	v := reflect.ValueOf(c).Elem()
+	for _, f := range fieldsOf(v.Type()) {
+		switch value := v.FieldByIndex(f.index); {
+		case value.IsZero():
+		case value.Kind() == reflect.Slice && value.Len() == 0:
+			errs.add(path+"."+f.name, emptyMatch)
+		case unusable[f.name] != "":
+			errs.add(path+"."+f.name, "cannot work in this list, since %s: remove it", unusable[f.name])
+		}
+	}
+}
+
+const emptyMatch = "is empty, which could mean all or nothing: list what to match, or remove the field to match all"
+
+func (errs *Errors) checkNAT(listPath string, rules []NATRule, actions ...NATAction) {
+	for i, r := range rules {
+		path := index(listPath, i)
+		hasPorts := r.asksForPorts() || len(r.Proto) > 0 && !slices.ContainsFunc(r.Proto, func(p Protocol) bool { return !p.HasPorts() })
+		switch {
+		case r.Action == "":
+		case !slices.Contains(actions, r.Action):
+			errs.add(path+".action", "%s does not belong in this list: use %s", r.Action, suggest.OneOf(actions))
+		case r.Action == NATSkip || r.Action == NATMasquerade:
+			if !r.Target.IsZero() {
+				errs.add(path+".target", "%s takes no target: remove it, or use the action %s", r.Action, actions[slices.IndexFunc(actions, takesAddress)])
+			}
+		case r.Action == NATRedirect && (r.Target.Port == 0 || !r.Target.Address.IsZero()):
+			errs.add(path+".target", "redirect needs a local port and no address, such as \"15001\"; dnat takes an address")
+		case takesAddress(r.Action) && r.Target.Address.IsZero():
+			errs.add(path+".target", "%s needs an address, such as 10.0.0.5 or \"10.0.0.5:80\"", r.Action)
+		case r.Target.Port != 0 && !hasPorts:
+			errs.add(path+".proto", "the target has a port, so the rule must match only protocols with ports: use tcp, udp or sctp")
+		}
+	}
+}
+
+func takesAddress(a NATAction) bool { return a == NATSource || a == NATDestination }
