@@ -24,6 +24,12 @@ const (
 	MetricsPort   = 8080
 )
 
+// Signer is the signer that podplumb itself signs for.
+const Signer = "podplumb.io/serving"
+
+// ClusterCA is the ConfigMap in which Kubernetes publishes its own CA to every namespace.
+const ClusterCA = "kube-root-ca.crt"
+
 // PodNameEnv holds a server replica's pod name, which under hostNetwork is not its host name.
 const PodNameEnv = "PODPLUMB_POD_NAME"
 
