@@ -21,7 +21,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand()
 
 	// Commands that need no cluster.
-	root.AddCommand()
+	root.AddCommand(versionCommand())
 
 	// What runs inside the cluster.
 	root.AddCommand()
