@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kernel, cluster]
+  build-tags: [kernel, cluster, release]
   allow-serial-runners: true
 
 linters:
@@ -16,6 +16,7 @@ linters:
     - forbidigo
     - gocheckcompilerdirectives
     - gocognit
+    - govet
     - ineffassign
     - misspell
     - nilerr

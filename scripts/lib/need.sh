@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds the programs that the test scripts need, and installs those that are missing.
+# Finds the programs that a script needs, and installs those that are missing.
 # Call need_apt and need_conda, then need_done, which names in one message all that is still missing.
 
 PATH=$PATH:/usr/sbin:/sbin
