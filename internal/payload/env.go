@@ -26,6 +26,8 @@ type Payload struct {
 	Nameservers []netip.Prefix `json:"nameservers,omitempty"`
 	// NodeSysctls are the node-wide keys that the admin allows to be raised.
 	NodeSysctls []profile.SysctlName `json:"nodeSysctls,omitempty"`
+	// Server is where the agent gets live updates. Without one it keeps the sources as they are.
+	Server *Server `json:"server,omitempty"`
 }
 
 // Var is an environment variable.
