@@ -110,7 +110,7 @@ func Parse(annotations map[string]string) (Request, error) {
 	for i, entry := range readers {
 		known[i], r.key = entry.key, entry.key
 		value, given := annotations[string(entry.key)]
-		if given && strings.Trim(value, separators) == "" {
+		if given && isEmpty(value) {
 			r.fail(1, "the value is empty: fill it in, or remove the annotation")
 		} else if given {
 			entry.read(&r, value)

@@ -38,6 +38,15 @@ func words(value string) iter.Seq2[int, string] {
 	}
 }
 
+// isEmpty reports whether value holds only separators and comments. That is a
+// mistake, since a rule without its addresses would match everything.
+func isEmpty(value string) bool {
+	for range words(value) {
+		return false
+	}
+	return true
+}
+
 // parse reads one value, and reports whether it was good.
 func (r *reader) parse(line int, text string, into encoding.TextUnmarshaler) bool {
 	err := into.UnmarshalText([]byte(text))
@@ -47,22 +56,17 @@ func (r *reader) parse(line int, text string, into encoding.TextUnmarshaler) boo
 	return err == nil
 }
 
-// list reads a list and gives its good entries. A list with no entry at all is
-// a mistake, since a rule without its addresses would match everything.
+// list reads a list and gives its good entries.
 func list[T any, P interface {
 	*T
 	encoding.TextUnmarshaler
 }](r *reader, value string) []T {
 	var entries []T
-	before := len(r.errs)
 	for line, word := range words(value) {
 		var entry T
 		if r.parse(line, word, P(&entry)) {
 			entries = append(entries, entry)
 		}
-	}
-	if len(entries) == 0 && len(r.errs) == before {
-		r.fail(1, "the value holds only comments: fill it in, or remove the annotation")
 	}
 	return entries
 }

@@ -40,7 +40,7 @@ func Read(paths []string, stdin io.Reader) ([]File, error) {
 			if path == "-" {
 				file.Data, err = io.ReadAll(stdin)
 			} else {
-				file.Data, err = os.ReadFile(name) //nolint:gosec // the user names the file
+				file.Data, err = os.ReadFile(name)
 			}
 			if err != nil {
 				return nil, errors.Wrap(err, "-f")

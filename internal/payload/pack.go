@@ -54,7 +54,7 @@ func pack(specJSON []byte) (string, error) {
 			}
 			return a.Variable == ""
 		})
-		p.Lists = append(p.Lists, packedList{list.path, uint16(len(ipv4)), uint16(len(ipv6))}) //nolint:gosec // at most profile.MaxAddresses
+		p.Lists = append(p.Lists, packedList{list.path, uint16(len(ipv4)), uint16(len(ipv6))})
 		columns = slices.Concat(columns, toColumns(ipv4, 4), toColumns(ipv6, 16))
 	}
 	head, err := json.Marshal(p)
@@ -133,7 +133,7 @@ func toColumns(prefixes []netip.Prefix, width int) []byte {
 	columns := make([]byte, len(prefixes)*(width+1))
 	above := make([]byte, width+1)
 	for row, prefix := range prefixes {
-		for column, b := range append(prefix.Addr().AsSlice(), byte(prefix.Bits())) { //nolint:gosec // at most 128
+		for column, b := range append(prefix.Addr().AsSlice(), byte(prefix.Bits())) {
 			columns[column*len(prefixes)+row], above[column] = b-above[column], b
 		}
 	}

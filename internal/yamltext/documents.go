@@ -26,14 +26,34 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, explain(err, text)
 		}
+		if line := oddlyIndentedKey(&document); line > 0 {
+			return nil, &Error{line, oddIndent}
+		}
 		if len(document.Content) > 0 && !IsNull(document.Content[0]) {
 			roots = append(roots, document.Content[0])
 		}
 	}
 }
 
-// explain turns the parser's complaint into an Error. The usual cause is a
-// character that cannot be seen, of which the parser reports only an effect.
+const oddIndent = "the line is indented with a non-breaking space, as text from a web page can be: use plain spaces"
+
+// oddlyIndentedKey gives the line of a key that starts with such a space, or 0.
+// YAML takes the space for a letter, and so puts the key under the wrong parent.
+func oddlyIndentedKey(node *yaml.Node) int {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Style == 0 && strings.TrimLeftFunc(child.Value, unicode.IsSpace) != child.Value {
+			return child.Line
+		}
+		if line := oddlyIndentedKey(child); line > 0 {
+			return line
+		}
+	}
+	return 0
+}
+
+// explain turns the parser's complaint into an Error. The usual causes are a
+// character that cannot be seen and missing quotes, of which the parser reports
+// only an effect.
 func explain(err error, text []byte) *Error {
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	line := 0
@@ -52,10 +72,17 @@ func explain(err error, text []byte) *Error {
 		case strings.Contains(indent, "\t"):
 			return &Error{i + 1, "the line is indented with a tab, which YAML forbids: use spaces"}
 		case strings.Trim(indent, " ") != "":
-			return &Error{i + 1, "the line is indented with a non-breaking space, as text from a web page can be: use plain spaces"}
+			return &Error{i + 1, oddIndent}
+		case i <= line && needsQuotes(body):
+			return &Error{i + 1, `YAML needs quotes around a value that starts with :: or is a lone *: write "::/0" or "*"`}
 		}
 	}
 	return &Error{line, "this is not valid YAML: " + problem}
+}
+
+func needsQuotes(line string) bool {
+	line = strings.NewReplacer(" ", "", "[", ",", "]", ",").Replace(line) + ","
+	return strings.Contains(line, ",::") || strings.Contains(line, ",*,") || strings.HasSuffix(line, ":*,") || line == "-*,"
 }
 
 // Resolve follows an alias to the node that it stands for.
