@@ -41,6 +41,7 @@ const (
 	Webhook   Component = "webhook"
 	Installer Component = "installer"
 	Profiles  Component = "profiles"
+	Agent     Component = "agent"
 )
 
 // Install identifies one install in a cluster.
