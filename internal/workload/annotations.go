@@ -1,0 +1,117 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pkg/errors"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/podplumb/podplumb/internal/annotation"
+	"github.com/podplumb/podplumb/internal/yamltext"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Annotations gives the pod's annotations that are podplumb's.
+func (o Object) Annotations() []yamltext.Pair {
+	return slices.DeleteFunc(yamltext.Pairs(yamltext.Find(o.Template, "metadata", "annotations")), func(p yamltext.Pair) bool {
+		return !strings.HasPrefix(p.Key.Value, annotation.Prefix)
+	})
+}
+
+// OptsIn reports whether the object makes pods that ask for podplumb.
+func (o Object) OptsIn() bool { return len(o.Annotations()) > 0 }
+
+// Request reads the pod's annotations. Its error is a profile.Errors.
+func (o Object) Request() (annotation.Request, error) {
+	var errs profile.Errors
+	values := map[string]string{}
+	for _, pair := range o.Annotations() {
+		key := pair.Key.Value
+		if _, repeated := values[key]; repeated {
+			errs = append(errs, o.Mistake(pair.Key.Line, key, "is given twice, and only one would count: join the two"))
+		} else if advice := notText(pair.Value); advice != "" {
+			errs = append(errs, o.Mistake(pair.Key.Line, key, advice))
+		} else if values[key] = pair.Value.Value; yamltext.IsNull(pair.Value) {
+			values[key] = ""
+		}
+	}
+	request, err := annotation.Parse(values)
+	if mistakes := new(annotation.Errors); errors.As(err, mistakes) {
+		for _, m := range *mistakes {
+			errs = append(errs, o.Mistake(o.AnnotationLine(m.Key, m.Line), string(m.Key), m.Message))
+		}
+	}
+	if len(errs) > 0 {
+		slices.SortStableFunc(errs, func(a, b profile.Error) int { return cmp.Compare(a.Line, b.Line) })
+		return annotation.Request{}, errs
+	}
+	return request, nil
+}
+
+// notText says how to write a value that the API server would refuse, as it takes only strings.
+func notText(value *yaml.Node) string {
+	switch {
+	case value.Kind == yaml.SequenceNode:
+		return "is a list, and an annotation is text: put its entries in one string, with commas between them, or in a block that starts with |"
+	case value.Kind != yaml.ScalarNode:
+		return "is a mapping, and an annotation is text: put key=value lines in a block that starts with |, or the value in quotes"
+	case IsBoolean(value):
+		return fmt.Sprintf("kubectl reads the unquoted %s as a boolean, and an annotation is text: write %q", value.Value, strconv.FormatBool(IsTrue(value)))
+	case value.ShortTag() == "!!int" || value.ShortTag() == "!!float":
+		return fmt.Sprintf("kubectl reads the unquoted %s as a number, and an annotation is text: write %q", value.Value, value.Value)
+	}
+	return ""
+}
+
+// AnnotationLine gives the file's line for a line of an annotation's value. For
+// line 0 it gives that of the key, and 0 if the pod has no such annotation.
+func (o Object) AnnotationLine(key annotation.Key, line int) int {
+	pair := yamltext.FindPair(yamltext.Find(o.Template, "metadata", "annotations"), string(key))
+	switch {
+	case pair.Key == nil:
+		return 0
+	case line == 0 || pair.Value.Value == "":
+		return pair.Key.Line
+	case pair.Value.Style&yaml.LiteralStyle != 0:
+		return pair.Value.Line + line
+	}
+	return o.foldedLine(pair.Value, line)
+}
+
+// foldedLine finds where a line of a value starts, in a style that joins the
+// file's lines. It follows the value's words through the file. A value with
+// escapes strays from the file's text, and gets the last line that is certain.
+func (o Object) foldedLine(value *yaml.Node, line int) int {
+	at := value.Line
+	if value.Style&yaml.FoldedStyle != 0 {
+		at++
+	}
+	if at > len(o.lines) {
+		return value.Line
+	}
+	rest := o.lines[at-1]
+	if at == value.Line {
+		runes := []rune(rest)
+		rest = strings.TrimLeft(string(runes[min(value.Column-1, len(runes)):]), `"'`)
+	}
+	for i, text := range strings.Split(value.Value, "\n") {
+		for word := range strings.FieldsSeq(text) {
+			next := at
+			for rest = strings.TrimSpace(rest); rest == "" && next < len(o.lines); next++ {
+				rest = strings.TrimSpace(o.lines[next])
+			}
+			var found bool
+			if rest, found = strings.CutPrefix(rest, word); !found {
+				return at
+			}
+			if at = next; i+1 >= line {
+				return at
+			}
+		}
+	}
+	return at
+}

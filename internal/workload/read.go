@@ -1,0 +1,44 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/internal/input"
+	"github.com/podplumb/podplumb/internal/yamltext"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Manifests is what a command's inputs hold.
+type Manifests struct {
+	Objects  []Object
+	Profiles []profile.Profile
+	// Mistakes are those in the files' syntax and in the profiles. A profile with one has a nil Spec.
+	Mistakes profile.Errors
+}
+
+// Read reads files. Unlike input.Profiles it passes over a document without a
+// kind, such as a kustomization or a chart's values.
+func Read(files []input.File) Manifests {
+	var m Manifests
+	type place struct {
+		file string
+		line int
+	}
+	kindless := map[place]bool{}
+	for _, file := range files {
+		objects, _ := Objects(file) // input.Profiles meets the same mistake
+		m.Objects = append(m.Objects, objects...)
+		for _, o := range objects {
+			if yamltext.Text(o.Node, "kind") == "" {
+				kindless[place{o.File, o.Node.Line}] = true
+			}
+		}
+	}
+	var err error
+	if m.Profiles, err = input.Profiles(files); errors.As(err, &m.Mistakes) {
+		m.Mistakes = slices.DeleteFunc(m.Mistakes, func(e profile.Error) bool { return e.Path == "" && kindless[place{e.File, e.Line}] })
+	}
+	return m
+}
