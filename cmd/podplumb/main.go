@@ -21,7 +21,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand()
 
 	// Commands that need no cluster.
-	root.AddCommand(versionCommand())
+	root.AddCommand(trustCommand(), versionCommand())
 
 	// What runs inside the cluster.
 	root.AddCommand()
