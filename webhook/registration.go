@@ -5,6 +5,8 @@ import (
 
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podplumb/podplumb/webhook/internal/admission"
 )
 
 // The routes of the admission port.
@@ -15,9 +17,6 @@ const (
 	routeValidateRequired = "/validate/required"
 	routeValidateWorkload = "/validate/workload"
 )
-
-// requireLabel on a namespace names the ClusterNetProfile that each of its pods gets.
-const requireLabel = "podplumb.io/require"
 
 // MutatingWebhooks returns the entries of the MutatingWebhookConfiguration. The first is the one for annotated pods.
 //
@@ -143,7 +142,7 @@ type entry struct {
 func (e entry) webhook() registration.ValidatingWebhook {
 	namespaces := &metav1.LabelSelector{}
 	if e.required != "" {
-		namespaces.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: requireLabel, Operator: e.required}}
+		namespaces.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: admission.RequireLabel, Operator: e.required}}
 	}
 	return registration.ValidatingWebhook{
 		Name:                    e.name + ".podplumb.io",

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podplumb/podplumb/internal/cli"
+	"github.com/podplumb/podplumb/internal/sysctlkey"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
 )
@@ -147,7 +148,7 @@ func readNodeSysctl(into *inject.Policy, key string) error {
 	if err := name.UnmarshalText([]byte(key)); err != nil {
 		return err
 	}
-	if strings.HasPrefix(string(name), "net.") {
+	if sysctlkey.Net(name) {
 		return errors.Errorf("%s cannot be allowed: a pod sees only its own net.* keys, so set a node-wide one on the node", name)
 	}
 	into.NodeSysctls = append(into.NodeSysctls, name)

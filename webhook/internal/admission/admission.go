@@ -1,0 +1,93 @@
+// Package admission answers each of the webhook's routes: it gathers what a decision needs from the caches, has
+// package inject decide, and words the verdict.
+package admission
+
+import (
+	"context"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podplumb/podplumb/internal/annotation"
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/netsetup/profile"
+	"github.com/podplumb/podplumb/webhook/internal/inject"
+	"github.com/podplumb/podplumb/webhook/internal/profiles"
+	"github.com/podplumb/podplumb/webhook/internal/review"
+)
+
+// RequireLabel on a namespace names the ClusterNetProfile that each of its pods gets.
+const RequireLabel = annotation.Prefix + "require"
+
+// Profiles is what admission needs of a profiles.Store.
+type Profiles interface {
+	Get(context.Context, profiles.Key) (*profiles.Profile, error)
+}
+
+// Namespaces is what admission needs of a namespaces.Cache.
+type Namespaces interface {
+	Labels(ctx context.Context, name string, doubtful func(labels map[string]string) bool) (map[string]string, error)
+	ContainerLimits(name string) []corev1.LimitRangeItem
+}
+
+// Routes has a method for each route.
+type Routes struct {
+	Policy     *inject.Policy
+	Profiles   Profiles
+	Namespaces Namespaces
+	// Server tells agents where the server is, or returns nil if there is none for them.
+	Server func() *payload.Server
+}
+
+// unavailable marks an error of the API server's, which says nothing against the request.
+type unavailable struct{ error }
+
+func (u unavailable) Unwrap() error { return u.error }
+
+// verdictFor admits for nil, and otherwise tells the client whether another try can help.
+func verdictFor(err error) review.Verdict {
+	switch {
+	case err == nil:
+		return review.Verdict{}
+	case errors.As(err, new(unavailable)), errors.Is(err, inject.ErrProfileChanged):
+		return review.Retry(err)
+	}
+	return review.Refuse(err)
+}
+
+// namespace describes a namespace that requires no profile.
+func (r *Routes) namespace(ctx context.Context, name string) inject.Namespace {
+	return inject.Namespace{
+		Name:   name,
+		Server: r.Server(),
+		Limits: r.Namespaces.ContainerLimits(name),
+		Profile: func(kind profile.Kind, profileName string) (inject.Profile, error) {
+			key := profiles.KeyOf(kind, name, profileName)
+			found, err := r.Profiles.Get(ctx, key)
+			switch {
+			case errors.As(err, new(profiles.NotFoundError)):
+				return inject.Profile{}, err
+			case err != nil:
+				return inject.Profile{}, unavailable{err}
+			case found.Invalid != nil:
+				return inject.Profile{}, errors.Wrapf(found.Invalid, "the %s is not valid", key)
+			}
+			return inject.Profile{Spec: found.Spec, Encoded: found.Encoded}, nil
+		},
+	}
+}
+
+// requiredNamespace describes a namespace on which the API server has seen the require label. If the cache has not,
+// it is the cache that is behind.
+func (r *Routes) requiredNamespace(ctx context.Context, name string) (inject.Namespace, error) {
+	namespace := r.namespace(ctx, name)
+	labels, err := r.Namespaces.Labels(ctx, name, func(cached map[string]string) bool { return cached[RequireLabel] == "" })
+	if err != nil {
+		return namespace, unavailable{err}
+	}
+	required, labelled := labels[RequireLabel]
+	if namespace.Required = required; labelled && required == "" {
+		return namespace, errors.Errorf("the label %s of the namespace %s is empty: ask an admin to set it to a ClusterNetProfile's name", RequireLabel, name)
+	}
+	return namespace, nil
+}

@@ -1,0 +1,89 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/pkg/errors"
+	admissionv1 "k8s.io/api/admission/v1"
+	podsecurity "k8s.io/pod-security-admission/api"
+
+	"github.com/podplumb/podplumb/webhook/internal/inject"
+	"github.com/podplumb/podplumb/webhook/internal/review"
+)
+
+// Mutate gives a new pod what its annotations ask for.
+func (r *Routes) Mutate(ctx context.Context, request *review.Request[inject.Pod]) review.Verdict {
+	if !createsPod(request) {
+		return review.Verdict{}
+	}
+	return r.mutate(ctx, &request.Object, r.namespace(ctx, request.Namespace))
+}
+
+// MutateRequired is Mutate in a namespace that requires a profile.
+func (r *Routes) MutateRequired(ctx context.Context, request *review.Request[inject.Pod]) review.Verdict {
+	if request.SubResource == "ephemeralcontainers" {
+		result, err := inject.DecideEphemeral(&request.Object, &request.OldObject)
+		verdict := verdictFor(err)
+		verdict.Patch = result.Patch
+		return verdict
+	}
+	if !createsPod(request) {
+		return review.Verdict{}
+	}
+	namespace, err := r.requiredNamespace(ctx, request.Namespace)
+	if err != nil {
+		return verdictFor(err)
+	}
+	return r.mutate(ctx, &request.Object, namespace)
+}
+
+// ValidateRequired has the last word on a pod in a namespace that requires a profile.
+func (r *Routes) ValidateRequired(ctx context.Context, request *review.Request[json.RawMessage]) review.Verdict {
+	namespace, err := r.requiredNamespace(ctx, request.Namespace)
+	switch {
+	case err != nil || namespace.Required == "":
+		return verdictFor(err)
+	case createsPod(request):
+		return verdictFor(r.Policy.Verify(request.Object, namespace))
+	}
+	return verdictFor(r.Policy.VerifyUpdate(request.Object, request.OldObject))
+}
+
+func createsPod[T any](request *review.Request[T]) bool {
+	return request.Operation == admissionv1.Create && request.Kind.Kind == "Pod" && request.SubResource == ""
+}
+
+func (r *Routes) mutate(ctx context.Context, pod *inject.Pod, namespace inject.Namespace) review.Verdict {
+	result, err := r.Policy.Decide(pod, namespace)
+	if err != nil {
+		return verdictFor(err)
+	}
+	if err := r.checkPodSecurity(ctx, namespace.Name, result.Needs); err != nil {
+		// Pod Security can exempt a RuntimeClass, so for such a pod the last word is left to it.
+		if !pod.HasRuntimeClass() {
+			return review.Refuse(err)
+		}
+		result.Warnings = append(result.Warnings, err.Error())
+	}
+	return review.Verdict{Patch: result.Patch, Warnings: result.Warnings}
+}
+
+// checkPodSecurity says in the user's own terms what Pod Security would say of containers that they never wrote.
+func (r *Routes) checkPodSecurity(ctx context.Context, namespace string, needs []string) error {
+	if len(needs) == 0 {
+		return nil
+	}
+	forbids := func(labels map[string]string) bool {
+		level := podsecurity.Level(labels[podsecurity.EnforceLevelLabel])
+		return level == podsecurity.LevelBaseline || level == podsecurity.LevelRestricted
+	}
+	// Without the labels only the wording is lost, since Pod Security itself comes next.
+	labels, _ := r.Namespaces.Labels(ctx, namespace, forbids)
+	if !forbids(labels) {
+		return nil
+	}
+	return errors.Errorf("the namespace %s enforces Pod Security %s, but %s: do without, or ask an admin to label the namespace %s=privileged",
+		namespace, labels[podsecurity.EnforceLevelLabel], strings.Join(needs, "; "), podsecurity.EnforceLevelLabel)
+}

@@ -1,0 +1,220 @@
+package inject
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podplumb/podplumb/internal/annotation"
+	"github.com/podplumb/podplumb/internal/lint"
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// MaxAdded bounds all that is added to one pod, which etcd and each watcher of pods have to carry.
+const MaxAdded = 256 << 10
+
+// Namespace is what a decision needs to know of the pod's namespace.
+type Namespace struct {
+	Name string
+	// Required names the ClusterNetProfile that each pod there gets, if any.
+	Required string
+	// Limits is what its LimitRanges ask of a container.
+	Limits []corev1.LimitRangeItem
+	// Server is where its agents find the server. Without it they repair drift, but follow no profile.
+	Server *payload.Server
+	// Profile finds one of its NetProfiles, or a ClusterNetProfile.
+	Profile func(kind profile.Kind, name string) (Profile, error)
+}
+
+// Profile is a valid spec, together with the form in which it travels to a pod.
+type Profile struct {
+	Spec    *profile.Spec
+	Encoded payload.Encoded
+}
+
+// Result is what a pod gets.
+type Result struct {
+	// Patch is a JSON patch, or nil if the pod has it all already.
+	Patch    []byte
+	Warnings []string
+	// Needs says which annotation or profile needs what, of the things that Pod Security's baseline forbids.
+	Needs []string
+}
+
+// decision is the state of one pass over one pod.
+type decision struct {
+	policy      *Policy
+	namespace   Namespace
+	annotations map[string]string
+	pod         *podSpec
+	// final marks the check of a pod that is past all mutation.
+	final bool
+
+	plan    *profile.Plan
+	sources []payload.Encoded // as plan.Sources
+	mode    profile.FirewallMode
+	modeEnv []corev1.EnvVar
+	// privileged holds the sysctls that only the sysctl container can set.
+	privileged []profile.Setting
+
+	patch patch
+	Result
+}
+
+// Decide returns what the pod gets, or the reason to refuse it.
+func (p *Policy) Decide(pod *Pod, namespace Namespace) (Result, error) {
+	if namespace.Required == "" && !annotation.OptsIn(pod.Metadata.Annotations) {
+		return Result{}, nil
+	}
+	d := decision{policy: p, namespace: namespace, annotations: pod.Metadata.Annotations, pod: &pod.Spec}
+	if err := d.run(); err != nil {
+		return Result{}, err
+	}
+	return d.Result, nil
+}
+
+func (d *decision) run() error {
+	for _, step := range []func() error{d.merge, d.checkPod, d.resolveModeEnv, d.setSysctls, d.grant, d.addContainers, d.encode} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// merge gathers the pod's sources into its plan.
+func (d *decision) merge() error {
+	request, err := annotation.Parse(d.annotations)
+	if err != nil {
+		return err
+	}
+	if annotation.OptsIn(d.annotations) && !d.policy.Namespaces.match(d.namespace.Name) {
+		return errors.Errorf("the namespace %s may not use podplumb: remove the %s annotations, or ask an admin to add it to --allow-namespaces",
+			d.namespace.Name, annotation.Prefix)
+	}
+	sources := request.Profiles
+	if name := d.namespace.Required; name != "" {
+		sources = slices.Insert(sources, 0, profile.Source{Kind: profile.ClusterNetProfile, Name: name, Required: true})
+	}
+	encoded := map[string]payload.Encoded{}
+	for i, source := range sources {
+		found, err := d.namespace.Profile(source.Kind, source.Name)
+		if err != nil && source.Required {
+			return errors.Wrapf(err, "the namespace %s requires a profile by its label %srequire", d.namespace.Name, annotation.Prefix)
+		} else if err != nil {
+			return errors.Wrapf(err, "%s, line %d", annotation.Profile, d.lineOf(annotation.Profile, source.String()))
+		}
+		sources[i].Spec, encoded[source.String()] = found.Spec, found.Encoded
+	}
+	if source := request.Source(); request.Spec != nil {
+		sources = append(sources, source)
+		if encoded[source.String()], err = payload.Encode(source, payload.Revision{}); err != nil {
+			return err
+		}
+	}
+	if d.plan, err = profile.Merge(sources...); err != nil {
+		return err
+	}
+	for _, source := range d.plan.Sources {
+		e := encoded[source.String()]
+		e.Required = source.Required
+		d.sources = append(d.sources, e)
+	}
+	d.mode = cmp.Or(d.plan.FirewallMode, d.policy.FirewallMode)
+	d.Warnings = append(d.Warnings, d.plan.Overruled...)
+	// A profile's own rules were looked at when it was applied, which would take too long for each pod.
+	for _, warning := range lint.Plan(d.plan) {
+		d.warn("%s", warning)
+	}
+	if request.Spec != nil {
+		for _, warning := range lint.Spec(request.Spec) {
+			warning.Source = request.Source()
+			d.warn("%s", warning)
+		}
+	}
+	return nil
+}
+
+// checkPod refuses a pod in which what it asks for cannot be done.
+func (d *decision) checkPod() error {
+	_, static := d.annotations[corev1.MirrorPodAnnotationKey]
+	switch {
+	case len(d.pod.Containers) == 0:
+		return errors.New("spec.containers: the pod has none")
+	case len(d.plan.Sysctls)+len(d.plan.NetAdmin) == 0 && !d.configuresNetwork():
+		return nil
+	case d.pod.HostNetwork:
+		return errors.Errorf("spec.hostNetwork: the pod's settings would change the node's own network: remove hostNetwork, or %s", d.wayOut())
+	case d.pod.OS.Name == corev1.Windows || d.pod.NodeSelector.OS == corev1.Windows:
+		return errors.Errorf("the pod runs on Windows, and podplumb works only on Linux: %s", d.wayOut())
+	case static:
+		return errors.Errorf("this is a static pod, which the kubelet runs without admission: use `podplumb inject` on its file, and %s", d.wayOut())
+	}
+	return nil
+}
+
+func (d *decision) wayOut() string {
+	if d.namespace.Required != "" {
+		return "run it in a namespace that requires no profile"
+	}
+	return "remove the " + annotation.Prefix + " annotations"
+}
+
+// configuresNetwork reports whether the pod needs the setup container or the agent.
+func (d *decision) configuresNetwork() bool {
+	return d.plan.Reconcile || d.plan.HasRules() || len(d.plan.Links)+len(d.plan.Routes)+len(d.plan.RouteRules) > 0
+}
+
+func (d *decision) encode() (err error) {
+	if d.Patch, err = d.patch.encode(); len(d.Patch) > MaxAdded {
+		return errors.Errorf("podplumb would add %d KiB to the pod, and its limit is %d KiB: use fewer addresses or rules, such as by joining CIDRs",
+			(len(d.Patch)+1023)>>10, MaxAdded>>10)
+	}
+	return err
+}
+
+func (d *decision) warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}
+
+// need records that source needs something that Pod Security's baseline forbids. If the source is the annotations,
+// each of keys that the pod has is named.
+func (d *decision) need(source profile.Source, what string, keys ...annotation.Key) {
+	if source.Kind != profile.Annotations {
+		d.Needs = append(d.Needs, fmt.Sprintf("%s %q needs %s", source.Kind, source.Name, what))
+		return
+	}
+	for _, key := range keys {
+		if _, ok := d.annotations[string(key)]; ok {
+			d.Needs = append(d.Needs, fmt.Sprintf("%s needs %s", key, what))
+		}
+	}
+}
+
+// blame words a mistake that shows only beside the pod. In the annotation key it points at the line with word.
+func (d *decision) blame(source profile.Source, key annotation.Key, word, format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	if source.Kind != profile.Annotations {
+		return errors.Errorf("%s %q: %s", source.Kind, source.Name, message)
+	}
+	return annotation.Errors{{Key: key, Line: d.lineOf(key, word), Message: message}}
+}
+
+// lineOf finds the line of an annotation that has the word. A sysctl's key may be written with dots or slashes.
+func (d *decision) lineOf(key annotation.Key, word string) int {
+	dotted := func(w string) string { return strings.ReplaceAll(w, "/", ".") }
+	for i, line := range strings.Split(d.annotations[string(key)], "\n") {
+		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r,=", r) })
+		if slices.ContainsFunc(words, func(w string) bool {
+			return strings.EqualFold(dotted(w), dotted(word))
+		}) {
+			return i + 1
+		}
+	}
+	return 1
+}

@@ -1,0 +1,142 @@
+package inject
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podplumb/podplumb/internal/payload"
+)
+
+// ErrProfileChanged says that a pod was injected with another revision of a profile than the current one. The edit came
+// between the two steps of its admission, or has reached only one of two replicas, so a second try will succeed.
+var ErrProfileChanged = errors.New("a profile changed while the pod was being admitted: try again")
+
+// Verify holds a new pod under a required profile, as it is after every mutating webhook, to exactly what Decide
+// gives it, and the rest of the pod to what cannot loosen that.
+func (p *Policy) Verify(data []byte, namespace Namespace) error {
+	pod, whole, err := readBothWays(data)
+	if err != nil {
+		return err
+	}
+	if err := p.confine(pod, whole); err != nil {
+		return err
+	}
+	pod.Spec.InitContainers = p.withOursFirst(pod.Spec.InitContainers)
+	// In a rollover, the replica that has just set the agents' CA may be a step ahead of this one, or behind.
+	if set := pod.Spec.carried(payload.AgentContainer).Server; set != nil && namespace.Server != nil {
+		server := *namespace.Server
+		server.CAID, server.CABundle = set.CAID, set.CABundle
+		namespace.Server = &server
+	}
+	d := decision{policy: p, namespace: namespace, annotations: pod.Metadata.Annotations, pod: &pod.Spec, final: true}
+	switch err := d.run(); {
+	case err != nil:
+		return err
+	case len(d.patch) == 0:
+		return nil
+	case d.sawOtherRevision():
+		return ErrProfileChanged
+	}
+	return errors.Errorf("the pod differs at %s from what the required profile %s gives it, so a webhook that runs after podplumb's has changed it: "+
+		"ask an admin to exempt podplumb's containers from that webhook, or to name its container with --trust-container",
+		strings.ReplaceAll(d.patch[0].Path[1:], "/", "."), namespace.Required)
+}
+
+// withOursFirst moves our containers past trusted ones, which a webhook that runs after us may put ahead of them.
+func (p *Policy) withOursFirst(containers []initContainer) []initContainer {
+	var ours, trusted []initContainer
+	for i, c := range containers {
+		switch {
+		case c.whole != nil:
+			ours = append(ours, c)
+		case p.trusts(c.Name, c.Image):
+			trusted = append(trusted, c)
+		default:
+			return slices.Concat(ours, trusted, containers[i:])
+		}
+	}
+	return append(ours, trusted...)
+}
+
+// carried returns the payload in one of our containers, which is empty if there is none that can be read.
+func (s *podSpec) carried(name string) payload.Payload {
+	var env []corev1.EnvVar
+	if c := s.ours(name); c != nil {
+		env = c.Env
+	}
+	carried, _ := payload.FromEnv(func(name string) string {
+		if i := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
+			return env[i].Value
+		}
+		return ""
+	})
+	return carried
+}
+
+// sawOtherRevision reports whether one of our containers carries another revision of a source than this pass found.
+func (d *decision) sawOtherRevision() bool {
+	for _, c := range d.pod.InitContainers {
+		for _, old := range d.pod.carried(c.Name).Sources {
+			if slices.ContainsFunc(d.sources, func(s payload.Encoded) bool { return s.String() == old.String() && s.Revision != old.Revision }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// VerifyUpdate checks a new image or a new ephemeral container in a pod under a required profile.
+func (p *Policy) VerifyUpdate(data, oldData []byte) error {
+	pod, whole, err := readBothWays(data)
+	if err != nil {
+		return err
+	}
+	old, oldWhole, err := readBothWays(oldData)
+	if err != nil {
+		return err
+	}
+	for _, c := range pod.Spec.InitContainers {
+		if before := old.Spec.ours(c.Name); c.whole != nil && (before == nil || before.Image != c.Image) {
+			return errors.Errorf("under a required profile the image of %s cannot be changed: create the pod again to get the current one", c.Name)
+		}
+	}
+	// The kubelet starts an ephemeral container even while init containers are running or failing.
+	if waiting := unfinished(oldWhole); waiting != "" && len(pod.Spec.EphemeralContainers) > len(old.Spec.EphemeralContainers) {
+		return errors.Errorf("an ephemeral container would run before %s has put the required profile in force: wait for it, or see why it fails with `kubectl describe pod`", waiting)
+	}
+	return p.confine(pod, whole)
+}
+
+// unfinished names a container of ours that has not yet done its job, if there is one.
+func unfinished(pod *corev1.Pod) string {
+	for _, c := range pod.Spec.InitContainers {
+		done := slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
+			if c.RestartPolicy != nil {
+				return s.Name == c.Name && s.Started != nil && *s.Started
+			}
+			return s.Name == c.Name && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
+		})
+		if isOurs(c.Name) && !done {
+			return c.Name
+		}
+	}
+	return ""
+}
+
+// DecideEphemeral drops NET_RAW from the ephemeral containers that are being added to a pod under a required
+// profile, without which a plain `kubectl debug` would be refused.
+func DecideEphemeral(pod, old *Pod) (Result, error) {
+	var p patch
+	for i, c := range pod.Spec.EphemeralContainers {
+		isNew := !slices.ContainsFunc(old.Spec.EphemeralContainers, func(o container) bool { return o.Name == c.Name })
+		if isNew && !c.dropsNetRaw() {
+			p.changeCapabilities("/spec/ephemeralContainers/"+strconv.Itoa(i), &c, corev1.Capabilities{Drop: []corev1.Capability{netRaw}})
+		}
+	}
+	encoded, err := p.encode()
+	return Result{Patch: encoded}, err
+}

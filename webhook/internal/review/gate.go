@@ -1,0 +1,77 @@
+package review
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// maxBody leaves room for an object and its old version at the API server's own limit of 3 MiB each.
+	maxBody = 7 << 20
+	// budget bounds the bytes of the requests in flight, and so the memory that a burst can take.
+	budget = 16 << 20
+	// minCharge makes the same budget bound the number of small requests in flight.
+	minCharge = 64 << 10
+	// patience is how long a request waits for room before it is shed.
+	patience = 250 * time.Millisecond
+)
+
+// Gate is what the routes of one server share: the room for requests in flight, and the metrics.
+type Gate struct {
+	room     *semaphore.Weighted
+	requests *prometheus.CounterVec
+	seconds  *prometheus.HistogramVec
+	inFlight prometheus.Gauge
+}
+
+// NewGate returns an empty gate whose metrics are in the registry.
+func NewGate(registry prometheus.Registerer) *Gate {
+	metrics := promauto.With(registry)
+	return &Gate{
+		room: semaphore.NewWeighted(budget),
+		requests: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "podplumb_admission_requests_total",
+			Help: "Admission requests, by route and outcome: allowed, patched, refused, retry, shed or error.",
+		}, []string{"route", "outcome"}),
+		seconds: metrics.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "podplumb_admission_duration_seconds",
+			Help:    "Time to answer an admission request, by route.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
+		}, []string{"route"}),
+		inFlight: metrics.NewGauge(prometheus.GaugeOpts{
+			Name: "podplumb_admission_requests_in_flight",
+			Help: "Admission requests that are being read or decided.",
+		}),
+	}
+}
+
+// announce starts a route's counters at zero, without which an alert on their rate would miss the first event.
+func (g *Gate) announce(route string) {
+	for _, outcome := range []string{"allowed", "patched", "refused", "retry", "shed", "error"} {
+		g.requests.WithLabelValues(route, outcome)
+	}
+}
+
+// enter takes room for a body of that size, or of an unknown one if it is negative.
+func (g *Gate) enter(ctx context.Context, size int64) (leave func(), ok bool) {
+	if size < 0 {
+		size = maxBody
+	}
+	charge := max(size, minCharge)
+	if !g.room.TryAcquire(charge) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if g.room.Acquire(ctx, charge) != nil {
+			return nil, false
+		}
+	}
+	g.inFlight.Inc()
+	return func() {
+		g.inFlight.Dec()
+		g.room.Release(charge)
+	}, true
+}

@@ -1,0 +1,144 @@
+package review
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"mime"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "sigs.k8s.io/json"
+)
+
+// decisionTimeout ends a decision's own calls to the API server while the API server still waits for the answer.
+const decisionTimeout = 8 * time.Second
+
+var (
+	errTooLarge = errors.Errorf("the admission request is larger than podplumb's limit of %d MiB", maxBody>>20)
+	errBusy     = errors.New("podplumb is answering too many requests at once: try again")
+	errPanic    = errors.New("podplumb failed on this request, which is a bug: the webhook's log has the details")
+)
+
+// Decide answers one request.
+type Decide[T any] func(context.Context, *Request[T]) Verdict
+
+// Handle serves a route's admission requests with decide.
+func Handle[T any](mux *http.ServeMux, gate *Gate, route string, decide Decide[T]) {
+	gate.announce(route)
+	seconds := gate.seconds.WithLabelValues(route)
+	mux.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
+		start := time.Now()
+		outcome := answer(w, r, gate, decide)
+		gate.requests.WithLabelValues(route, outcome).Inc()
+		seconds.Observe(time.Since(start).Seconds())
+	})
+}
+
+func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide Decide[T]) (outcome string) {
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		http.Error(w, "the content type must be application/json", http.StatusUnsupportedMediaType)
+		return "error"
+	}
+	if r.ContentLength > maxBody {
+		return turnAway(w, r.Body, tooLarge())
+	}
+	leave, ok := gate.enter(r.Context(), r.ContentLength)
+	if !ok {
+		turnAway(w, r.Body, Retry(errBusy))
+		return "shed"
+	}
+	defer leave()
+
+	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxBody+1)); err != nil {
+		http.Error(w, "reading the request: "+err.Error(), http.StatusBadRequest)
+		return "error"
+	}
+	if body.Len() > maxBody {
+		return turnAway(w, io.MultiReader(body, r.Body), tooLarge())
+	}
+	request, err := decode[T](body.Bytes())
+	if err != nil {
+		return turnAway(w, body, refusal(http.StatusBadRequest, metav1.StatusReasonBadRequest, err))
+	}
+	verdict := decideSafely(r.Context(), request, decide)
+	if verdict.refusal != nil {
+		glog.V(1).Infof("refused %s %s/%s: %q", request.Kind.Kind, request.Namespace, request.Name, verdict.refusal.Message)
+	}
+	reply(w, request.UID, verdict)
+	return verdict.outcome()
+}
+
+func tooLarge() Verdict {
+	return refusal(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, errTooLarge)
+}
+
+func decode[T any](body []byte) (*Request[T], error) {
+	var review struct {
+		APIVersion string      `json:"apiVersion"`
+		Request    *Request[T] `json:"request"`
+	}
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(body, &review); err != nil {
+		return nil, errors.Wrap(err, "the body is not an AdmissionReview")
+	}
+	if version := admissionv1.SchemeGroupVersion.String(); review.APIVersion != version || review.Request == nil {
+		return nil, errors.Errorf("the body is not an AdmissionReview of %s with a request", version)
+	}
+	return review.Request, nil
+}
+
+func decideSafely[T any](ctx context.Context, request *Request[T], decide Decide[T]) (verdict Verdict) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			glog.Errorf("panic on %s %s/%s: %v\n%s", request.Kind.Kind, request.Namespace, request.Name, cause, debug.Stack())
+			verdict = refusal(http.StatusInternalServerError, metav1.StatusReasonInternalError, errPanic)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, decisionTimeout)
+	defer cancel()
+	return decide(ctx, request)
+}
+
+// turnAway refuses a request without holding its body in memory.
+func turnAway(w http.ResponseWriter, body io.Reader, verdict Verdict) (outcome string) {
+	uid := peekUID(body)
+	// A client that is still sending would see a reset in place of the answer.
+	_, _ = io.CopyN(io.Discard, body, 2*maxBody)
+	if uid == "" {
+		http.Error(w, verdict.refusal.Message, int(verdict.refusal.Code))
+	} else {
+		reply(w, uid, verdict)
+	}
+	return verdict.outcome()
+}
+
+// peekUID finds the request's UID in the first bytes of a review, where the API server writes it.
+func peekUID(body io.Reader) types.UID {
+	tokens := json.NewDecoder(io.LimitReader(body, 512))
+	var previous json.Token
+	for {
+		token, err := tokens.Token()
+		if err != nil {
+			return ""
+		}
+		if uid, ok := token.(string); ok && previous == "uid" {
+			return types.UID(uid)
+		}
+		previous = token
+	}
+}
+
+func reply(w http.ResponseWriter, uid types.UID, verdict Verdict) {
+	w.Header().Set("Content-Type", "application/json")
+	if err := json.NewEncoder(w).Encode(verdict.review(uid)); err != nil {
+		glog.Warningf("answering request %s: %v", uid, err)
+	}
+}

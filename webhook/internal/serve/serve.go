@@ -1,0 +1,88 @@
+// Package serve runs the webhook's HTTP servers, and stops them without losing a request.
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+)
+
+// Drain says how long a server goes on serving after it was told to stop. A pod gets its SIGTERM before the API
+// servers and kube-proxy have heard that it is going, so requests keep coming for a while.
+type Drain struct {
+	// AtLeast is the time that the cluster gets to take the pod out of its Service.
+	AtLeast time.Duration
+	// Quiet is how long no request must have come, after that, for the server to stop.
+	Quiet time.Duration
+	// AtMost ends the wait for quiet.
+	AtMost time.Duration
+}
+
+// requestTimeout matches the time for which the API server waits for an answer.
+const requestTimeout = 10 * time.Second
+
+// Admission serves handler over TLS until ctx ends, and then drains.
+func Admission(ctx context.Context, listener net.Listener, handler http.Handler,
+	getCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error), drain Drain,
+) error {
+	var requests atomic.Int64
+	server := newServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		if ctx.Err() != nil {
+			// Closing an idle connection races with the client's next request, and a POST is not sent twice.
+			// This way the client retires the connection itself, and its next one goes to another replica.
+			w.Header().Set("Connection", "close")
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	// HTTP/1.1 alone, as the API server prefers: one HTTP/2 connection would pin all of its load to one replica.
+	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: getCertificate, NextProtos: []string{"http/1.1"}}
+	return run(ctx, server, tls.NewListener(listener, config), func() { drain.wait(&requests) })
+}
+
+// Plain serves handler without TLS until ctx ends.
+func Plain(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	return run(ctx, newServer(handler), listener, func() {})
+}
+
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: requestTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
+		// Longer than client-go's 90 s, so that it is the client that closes an idle connection.
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 16 << 10,
+		ErrorLog:       glog.NewStandardLogger("WARNING"),
+	}
+}
+
+func run(ctx context.Context, server *http.Server, listener net.Listener, beforeStop func()) error {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return errors.Wrapf(err, "serving on %s", listener.Addr())
+	case <-ctx.Done():
+	}
+	beforeStop()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	return errors.Wrapf(server.Shutdown(ctx), "stopping the server on %s", listener.Addr())
+}
+
+func (d Drain) wait(requests *atomic.Int64) {
+	deadline := time.Now().Add(d.AtMost)
+	time.Sleep(d.AtLeast - d.Quiet)
+	for seen := int64(-1); seen != requests.Load() && time.Now().Before(deadline); {
+		seen = requests.Load()
+		time.Sleep(d.Quiet)
+	}
+}

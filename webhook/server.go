@@ -1,0 +1,170 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/webhook/internal/admission"
+	"github.com/podplumb/podplumb/webhook/internal/namespaces"
+	"github.com/podplumb/podplumb/webhook/internal/profiles"
+	"github.com/podplumb/podplumb/webhook/internal/review"
+	"github.com/podplumb/podplumb/webhook/internal/serve"
+)
+
+// Config is what the server needs.
+type Config struct {
+	Settings Settings
+	// Name and Namespace are those of the install that the server belongs to.
+	Name, Namespace string
+	// Port serves admission over TLS, AgentPort the agents, and MetricsPort /healthz, /readyz and /metrics in plain HTTP.
+	Port, AgentPort, MetricsPort int
+	// Cluster reaches the API server. Without it the server knows no profiles, and serves annotations alone.
+	Cluster *rest.Config
+	// GetCertificate supplies the serving certificate. The server is not ready while it fails for a nil hello.
+	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// Metrics, if set, is what /metrics serves. The server adds its own to it.
+	Metrics *prometheus.Registry
+}
+
+// drain, with the time for the last requests, fits in a pod's default grace period of 30 s.
+var drain = serve.Drain{AtLeast: 5 * time.Second, Quiet: time.Second, AtMost: 18 * time.Second}
+
+// server is the parts of one replica.
+type server struct {
+	Config
+	routes admission.Routes
+	caches []cache
+}
+
+// cache follows something in the cluster.
+type cache struct {
+	of     string
+	run    func(context.Context)
+	synced func() bool
+}
+
+// Run serves until ctx ends, and then for a few seconds more, until the cluster has stopped sending requests.
+func Run(ctx context.Context, config Config) error {
+	s, err := newServer(config)
+	if err != nil {
+		return err
+	}
+	admissionPort, err := listen(ctx, s.Port, "--port")
+	if err != nil {
+		return err
+	}
+	defer admissionPort.Close()
+	metricsPort, err := listen(ctx, s.MetricsPort, "--metrics-port")
+	if err != nil {
+		return err
+	}
+	defer metricsPort.Close()
+	glog.Infof("serving admission on %s, and health and metrics on %s", admissionPort.Addr(), metricsPort.Addr())
+
+	group, ctx := errgroup.WithContext(ctx)
+	// The caches and the health routes outlive ctx, since the drain still needs them.
+	drained, stop := context.WithCancel(context.WithoutCancel(ctx))
+	for _, c := range s.caches {
+		go c.run(drained)
+	}
+	group.Go(func() error {
+		return serve.Plain(drained, metricsPort, serve.Health(s.Metrics, func() error { return s.ready(ctx) }))
+	})
+	group.Go(func() error {
+		defer stop()
+		return serve.Admission(ctx, admissionPort, s.admissionRoutes(), s.GetCertificate, drain)
+	})
+	return group.Wait()
+}
+
+func newServer(config Config) (*server, error) {
+	if config.GetCertificate == nil {
+		return nil, errors.New("the webhook's Config needs GetCertificate")
+	}
+	policy, err := config.Settings.policy()
+	if err != nil {
+		return nil, err
+	}
+	if len(policy.Namespaces) > 0 {
+		policy.Namespaces = append(policy.Namespaces, config.Namespace) // for the installer's probe
+	}
+	if config.Metrics == nil {
+		config.Metrics = prometheus.NewRegistry()
+	}
+	s := &server{Config: config}
+	s.routes = admission.Routes{
+		Policy: policy, Profiles: admission.NoCluster{}, Namespaces: admission.NoCluster{}, Server: func() *payload.Server { return nil },
+	}
+	if config.Cluster == nil {
+		glog.Warning("there is no cluster: pods that name a profile will be refused")
+	} else if err := s.connect(); err != nil {
+		return nil, err
+	}
+	own := []prometheus.Collector{collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})}
+	for _, collector := range own {
+		if err := s.Metrics.Register(collector); err != nil {
+			return nil, errors.Wrap(err, "registering metrics")
+		}
+	}
+	return s, nil
+}
+
+func (s *server) connect() error {
+	// At client-go's default of 5 requests a second, a rollout of pods that miss the cache would time out.
+	s.Cluster = rest.CopyConfig(s.Cluster)
+	s.Cluster.QPS, s.Cluster.Burst = 100, 200
+	profileStore, err := profiles.New(s.Cluster)
+	if err != nil {
+		return err
+	}
+	namespaceCache, err := namespaces.New(s.Cluster)
+	if err != nil {
+		return err
+	}
+	s.routes.Profiles, s.routes.Namespaces = profileStore, namespaceCache
+	s.caches = []cache{
+		{"profiles", profileStore.Run, profileStore.Synced},
+		{"namespaces and LimitRanges", namespaceCache.Run, namespaceCache.Synced},
+	}
+	return nil
+}
+
+func (s *server) admissionRoutes() http.Handler {
+	mux, gate := http.NewServeMux(), review.NewGate(s.Metrics)
+	review.Handle(mux, gate, routeMutate, s.routes.Mutate)
+	review.Handle(mux, gate, routeMutateRequired, s.routes.MutateRequired)
+	review.Handle(mux, gate, routeValidate, s.routes.ValidateProfile)
+	review.Handle(mux, gate, routeValidateRequired, s.routes.ValidateRequired)
+	review.Handle(mux, gate, routeValidateWorkload, s.routes.ValidateWorkload)
+	return mux
+}
+
+func (s *server) ready(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return errors.New("the server is stopping")
+	}
+	for _, c := range s.caches {
+		if !c.synced() {
+			return errors.Errorf("the %s have not been read yet: if this lasts, the log says which right or CRD is missing", c.of)
+		}
+	}
+	_, err := s.GetCertificate(nil)
+	return errors.Wrap(err, "there is no serving certificate")
+}
+
+func listen(ctx context.Context, port int, flag string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", ":"+strconv.Itoa(port))
+	return listener, errors.Wrapf(err, "%s %d", flag, port)
+}
