@@ -87,6 +87,8 @@ func (i Item) String() string {
 // Counter is the traffic that a named rule has matched since it was last written.
 type Counter struct {
 	Rule    string `json:"rule"`
+	Source  string `json:"source"`
+	Path    string `json:"path"` // such as filter.egress.rules[0]
 	Packets uint64 `json:"packets"`
 	Bytes   uint64 `json:"bytes"`
 }

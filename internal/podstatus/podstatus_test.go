@@ -41,8 +41,8 @@ changed  sysctl    net.core.somaxconn=4096 (it is 128)
 waiting  route     10.0.0.0/8 dev wg0 (there is no link wg0)
 ok       firewall  rules
 
-RULE  PACKETS  BYTES
-dns   12       840
+RULE  PACKETS  BYTES  FROM
+dns   12       840    lock filter.egress.rules[0]
 `
 	if diff := cmp.Diff(want, text.String()); diff != "" {
 		t.Error(diff)

@@ -38,10 +38,10 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	if len(r.Counters) > 0 {
 		row()
-		row("RULE", "PACKETS", "BYTES")
+		row("RULE", "PACKETS", "BYTES", "FROM")
 	}
 	for _, counter := range r.Counters {
-		row(counter.Rule, fmt.Sprint(counter.Packets), fmt.Sprint(counter.Bytes))
+		row(counter.Rule, fmt.Sprint(counter.Packets), fmt.Sprint(counter.Bytes), counter.Source+" "+counter.Path)
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	_, err := io.WriteString(w, text.String())

@@ -1,0 +1,198 @@
+//go:build linux
+
+package agent
+
+import (
+	"context"
+	"runtime/debug"
+	"time"
+
+	"github.com/golang/glog"
+
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/internal/podstatus"
+	"github.com/podplumb/podplumb/netsetup/internal/converge"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall"
+	"github.com/podplumb/podplumb/netsetup/internal/routing"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+const (
+	// Legacy iptables sends no events, so there polling is all that we have.
+	legacyResync = 5 * time.Second
+	eventResync  = time.Minute
+	// settleTime after an apply, its garbage goes back to the system.
+	settleTime = time.Second
+)
+
+// loop is the part of an agent that one goroutine owns.
+type loop struct {
+	agent     *Agent
+	namespace *converge.Namespace
+	resync    time.Duration
+
+	routes     *routing.Watcher
+	watched    *firewall.Firewall
+	ruleEvents <-chan struct{}
+	stopWatch  context.CancelFunc
+	settle     *time.Timer
+
+	due      parts           // what to compare at the next round
+	waiting  map[string]bool // the routing items that wait for a link
+	failures map[parts]error // of each part's last repair
+	pace     pace
+}
+
+// start makes the first apply. In a pod it prefers what an earlier agent had
+// reached, which is at least as new as what the pod was created with.
+func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
+	l.failures = map[parts]error{}
+	if l.routes, err = routing.Watch(); err != nil {
+		return err
+	}
+	applied, interrupted := l.namespace.Remembered()
+	if !l.namespace.Pod {
+		return l.apply(ctx, goal)
+	}
+	if interrupted != nil {
+		if err = l.applySources(ctx, interrupted); err == nil {
+			return nil
+		}
+		glog.Warningf("the update that was under way when the last agent stopped has failed: %v", err)
+	}
+	if applied != nil {
+		return l.applySources(ctx, applied)
+	}
+	return l.apply(ctx, goal)
+}
+
+func (l *loop) applySources(ctx context.Context, sources []payload.Encoded) error {
+	goal, err := converge.NewGoal(sources)
+	if err != nil {
+		return err
+	}
+	return l.apply(ctx, goal)
+}
+
+func (l *loop) update(ctx context.Context, goal converge.Goal) error {
+	if err := l.namespace.Announce(goal.Sources); err != nil {
+		return err
+	}
+	err := l.apply(ctx, goal)
+	if err != nil && ctx.Err() == nil {
+		if err := l.namespace.Announce(nil); err != nil {
+			glog.Warning(err)
+		}
+	}
+	return err
+}
+
+func (l *loop) apply(ctx context.Context, goal converge.Goal) error {
+	err := l.namespace.Apply(ctx, goal)
+	// Even a failed apply may have opened the firewall anew, to put its rules back.
+	l.watchRules(ctx)
+	l.due |= everything
+	if l.settle != nil {
+		l.settle.Stop()
+	}
+	l.settle = time.AfterFunc(settleTime, debug.FreeOSMemory)
+	if err != nil {
+		return err
+	}
+	_, needsRestart := l.namespace.Admitted.Limit(goal.Plan)
+	described := converge.Describe(goal.Sources)
+	glog.Infof("in force: %v", described)
+	for _, change := range needsRestart {
+		glog.Warningf("this takes a new pod: %s", change)
+	}
+	l.agent.edit(func(status *podstatus.Agent) {
+		l.agent.sources = goal.Sources
+		status.Sources, status.NeedsRestart = described, needsRestart
+	})
+	return nil
+}
+
+func (l *loop) watchRules(ctx context.Context) {
+	filter := l.namespace.Firewall()
+	if filter == l.watched {
+		return
+	}
+	if l.stopWatch != nil {
+		l.stopWatch()
+	}
+	l.watched, l.ruleEvents = filter, nil
+	if filter == nil {
+		return
+	}
+	ctx, l.stopWatch = context.WithCancel(ctx)
+	var err error
+	if l.ruleEvents, err = filter.Watch(ctx); err != nil {
+		glog.Warningf("polling the firewall, as it cannot be watched: %v", err)
+	}
+}
+
+func (l *loop) interval() time.Duration {
+	if l.resync > 0 {
+		return l.resync
+	}
+	if l.watched != nil {
+		if backend, _ := l.watched.Backend(); backend == profile.ModeIPTablesLegacy || l.ruleEvents == nil {
+			return legacyResync
+		}
+	}
+	return eventResync
+}
+
+// run sleeps until there is something to do, and does it, until ctx ends.
+func (l *loop) run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	lastResync := time.Now()
+	for {
+		now := time.Now()
+		if !now.Before(l.pace.revisit(lastResync.Add(l.interval()))) {
+			l.due = everything
+		}
+		if l.due != 0 && !now.Before(l.pace.notBefore) {
+			if l.due == everything {
+				lastResync = now
+			}
+			l.round(ctx)
+		}
+		if l.due != 0 {
+			timer.Reset(time.Until(l.pace.notBefore))
+		} else {
+			timer.Reset(time.Until(l.pace.revisit(lastResync.Add(l.interval()))))
+		}
+
+		var routeEvents <-chan struct{}
+		if l.namespace.HasRouting() {
+			routeEvents = l.routes.C
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case request := <-l.agent.requests:
+			request(ctx, l)
+		case <-routeEvents:
+			l.due |= routes | sysctls
+		case _, open := <-l.ruleEvents:
+			if l.due |= rules; !open {
+				l.ruleEvents = nil
+			}
+		case <-timer.C:
+		}
+	}
+}
+
+func (l *loop) close() {
+	if l.routes != nil {
+		l.routes.Close()
+	}
+	if l.stopWatch != nil {
+		l.stopWatch()
+	}
+	if l.settle != nil {
+		l.settle.Stop()
+	}
+}

@@ -1,0 +1,78 @@
+//go:build linux
+
+package converge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/internal/podstatus"
+	"github.com/podplumb/podplumb/netsetup/internal/routing"
+	"github.com/podplumb/podplumb/netsetup/internal/sysctl"
+)
+
+// The methods of this file bring one part back to the last Apply, and return
+// the drift that they undid. They write nothing if nothing differs, and take
+// nothing back if they fail: half a repair is better than none.
+
+// RepairRules repairs the firewall.
+func (n *Namespace) RepairRules(ctx context.Context) ([]podstatus.Item, error) {
+	if n.firewall == nil {
+		return nil, nil
+	}
+	applied, err := n.firewall.Apply(ctx, n.wanted.rules)
+	if err != nil || !applied.Changed {
+		return nil, err
+	}
+	return firewallDrift([]string{"it differed"}), nil
+}
+
+// RepairSysctls repairs the sysctls, and returns an error for those that it cannot write.
+func (n *Namespace) RepairSysctls() (repaired []podstatus.Item, err error) {
+	for _, s := range n.wanted.sysctls {
+		item := n.state.Sysctls.Compare(sysctl.Proc, s)
+		if item.State == podstatus.InForce {
+			continue
+		}
+		// An optional key can appear later, with its link.
+		switch setErr := n.state.Sysctls.Set(sysctl.Proc, s); {
+		case setErr == nil && item.Drifted():
+			repaired = append(repaired, item)
+		case setErr != nil && !s.Optional && err == nil:
+			err = setErr
+		}
+	}
+	return repaired, err
+}
+
+// RoutingItems compares the links, addresses, routes and route rules, and writes nothing.
+func (n *Namespace) RoutingItems() (items []podstatus.Item, err error) {
+	err = n.withRouter(func(router *routing.Router) error {
+		items, err = router.Compare(n.wanted.routing)
+		return err
+	})
+	return items, err
+}
+
+// RepairRouting repairs what RoutingItems found to have drifted.
+func (n *Namespace) RepairRouting() error {
+	addresses, mtus := slices.Clone(n.state.Routing.Addresses), len(n.state.Routing.MTUs)
+	err := n.withRouter(func(router *routing.Router) error {
+		if err := router.Ensure(n.wanted.routing); err != nil {
+			return err
+		}
+		return router.Prune(n.wanted.routing)
+	})
+	if !slices.Equal(addresses, n.state.Routing.Addresses) || mtus != len(n.state.Routing.MTUs) {
+		if saveErr := n.save(); err == nil {
+			err = errors.Wrap(saveErr, "after a repair")
+		}
+	}
+	return err
+}
+
+// HasRouting reports whether the last Apply had links, routes, route rules or
+// sysctls, all of which change with an rtnetlink event.
+func (n *Namespace) HasRouting() bool { return !n.wanted.routing.Empty() || len(n.wanted.sysctls) > 0 }

@@ -1,0 +1,195 @@
+//go:build linux
+
+// Package resolve puts the values of the variables into a plan's sysctls,
+// links, routes and route rules. Package compile does the same for its firewall.
+package resolve
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/netsetup/internal/facts"
+	"github.com/podplumb/podplumb/netsetup/internal/routing"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+const defaultVXLANPort = 4789
+
+// Place is the namespace that a plan is resolved for.
+type Place struct {
+	Facts facts.Facts
+	// IPv6 is false if the namespace cannot have IPv6 addresses. It then gets IPv4 alone.
+	IPv6 bool
+	// Patient lets routes and links wait for a link that appears later.
+	Patient bool
+}
+
+// Routing resolves a plan's links, routes and route rules.
+func Routing(plan *profile.Plan, place Place) (routing.Config, error) {
+	r := &resolver{Place: place}
+	var config routing.Config
+	for _, link := range plan.Links {
+		config.Links = append(config.Links, r.link(link))
+		if r.err != nil {
+			return config, errors.Wrapf(r.err, "link %s", link.Name)
+		}
+	}
+	for _, route := range plan.Routes {
+		config.Routes = append(config.Routes, r.routes(route)...)
+		if r.err != nil {
+			return config, errors.Wrapf(r.err, "the route to %s", route.To)
+		}
+	}
+	for _, rule := range plan.RouteRules {
+		config.Rules = append(config.Rules, r.rules(rule)...)
+		if r.err != nil {
+			return config, errors.Wrapf(r.err, "the route rule of priority %d", rule.Priority)
+		}
+	}
+	return config.Normalized()
+}
+
+type resolver struct {
+	Place
+	err error // the first one met
+}
+
+func (r *resolver) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = errors.Errorf(format, args...)
+	}
+}
+
+const emptyVariable = "%s has no value here, in IPv4 or IPv6: write the value itself"
+
+// families lists the values of ipv6 to resolve for.
+func (r *resolver) families() []bool {
+	if r.IPv6 {
+		return []bool{false, true}
+	}
+	return []bool{false}
+}
+
+// prefixes gives what some addresses stand for in one family.
+func (r *resolver) prefixes(ipv6 bool, addresses ...profile.Address) []netip.Prefix {
+	var all []netip.Prefix
+	for _, a := range addresses {
+		values := []netip.Prefix{a.Prefix}
+		if a.Variable != "" {
+			if values = r.Facts.Prefixes(a.Variable); len(values) == 0 {
+				r.fail(emptyVariable, a.Variable)
+			}
+		}
+		all = append(all, values...)
+	}
+	return slices.DeleteFunc(all, func(p netip.Prefix) bool { return p.Addr().Is6() != ipv6 })
+}
+
+// one gives an optional address in one family. It is false if the address has only the other.
+func (r *resolver) one(ipv6 bool, a profile.Address) (netip.Addr, bool) {
+	if a.IsZero() {
+		return netip.Addr{}, true
+	}
+	if values := r.prefixes(ipv6, a); len(values) > 0 {
+		return values[0].Addr(), true
+	}
+	return netip.Addr{}, false
+}
+
+func (r *resolver) name(ipv6 bool, name profile.Interface) string {
+	if name != profile.Uplink {
+		return string(name)
+	}
+	uplink := r.Facts.Uplink.For(ipv6)
+	if uplink == "" {
+		r.fail("%s has no value here, as there is no default route: write the interface's name", profile.Uplink)
+	}
+	return uplink
+}
+
+// mayWait is false for the uplink, which was there from the start: what it lacks is a mistake.
+func (r *resolver) mayWait(link string) bool {
+	return r.Patient && (link == "" || link != r.Facts.Uplink.IPv4 && link != r.Facts.Uplink.IPv6)
+}
+
+func (r *resolver) link(l profile.Link) routing.Link {
+	link := routing.Link{Name: r.name(false, l.Name), MTU: int(l.MTU), MayWait: r.Patient}
+	link.Device = routing.Device{Type: l.Type, Owner: l.Owner, VNI: l.VNI}
+	for _, a := range l.Addresses {
+		if (r.IPv6 || a.Prefix.Addr().Is4()) && !slices.Contains(link.Addresses, a.Prefix) {
+			link.Addresses = append(link.Addresses, a.Prefix)
+		}
+	}
+	if l.Type == profile.LinkVXLAN {
+		link.Port = cmp.Or(l.Port, defaultVXLANPort)
+	}
+	for _, ipv6 := range r.families() {
+		remote, hasRemote := r.one(ipv6, l.Remote)
+		local, hasLocal := r.one(ipv6, l.Local)
+		if hasRemote && hasLocal && (!ipv6 || l.Type != profile.LinkIPIP) {
+			link.Remote, link.Local, link.Dev = remote, local, r.name(ipv6, l.Dev)
+			return link
+		}
+	}
+	r.fail("its ends have no family in common that it can use here: give remote and local addresses of one that the pod has")
+	return link
+}
+
+func (r *resolver) routes(route profile.Route) []routing.Route {
+	var routes []routing.Route
+	for _, ipv6 := range r.families() {
+		via, hasVia := r.one(ipv6, route.Via)
+		src, hasSrc := r.one(ipv6, route.Src)
+		destinations := r.prefixes(ipv6, route.To)
+		if !hasVia || !hasSrc {
+			continue
+		}
+		dev := route.Dev
+		if dev == "" && route.Via.Variable == profile.Gateway {
+			dev = profile.Uplink // an IPv6 gateway is often link-local, and so means nothing without its link
+		}
+		name := r.name(ipv6, dev)
+		if name == "" && via.Is6() && via.IsLinkLocalUnicast() {
+			r.fail("%s is link-local: name its link with dev", via)
+		}
+		for _, to := range destinations {
+			routes = append(routes, routing.Route{
+				To: to, Via: via, Dev: name, Src: src,
+				Table: route.Table, Metric: route.Metric, Onlink: route.Onlink, MayWait: r.mayWait(name),
+			})
+		}
+	}
+	return routes
+}
+
+func (r *resolver) rules(rule profile.RouteRule) []routing.Rule {
+	var rules []routing.Rule
+	for _, ipv6 := range r.families() {
+		sources, destinations := r.selectors(ipv6, rule.From), r.selectors(ipv6, rule.To)
+		if len(rules)+len(sources)*len(destinations) > profile.MaxRules {
+			r.fail("each from with each to makes more than %d rules: mark the packets, and match the mark", profile.MaxRules)
+			return nil
+		}
+		for _, from := range sources {
+			for _, to := range destinations {
+				rules = append(rules, routing.Rule{
+					IPv6: ipv6, Priority: rule.Priority, From: from, To: to,
+					In: r.name(ipv6, rule.In), Out: r.name(ipv6, rule.Out), Mark: rule.Mark, Table: rule.Table,
+				})
+			}
+		}
+	}
+	return rules
+}
+
+// selectors gives a rule's list in one family, with the zero Prefix for every address.
+func (r *resolver) selectors(ipv6 bool, addresses []profile.Address) []netip.Prefix {
+	prefixes := r.prefixes(ipv6, addresses...)
+	if len(addresses) == 0 || slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Bits() == 0 }) {
+		return []netip.Prefix{{}}
+	}
+	return prefixes
+}

@@ -1,0 +1,47 @@
+//go:build linux
+
+package routing
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Network is what other owners, such as the CNI, have given a namespace.
+type Network struct {
+	// Defaults holds the best default route of each family that has one.
+	Defaults []Route
+	// Addresses are the global ones, primary first.
+	Addresses []LinkAddress
+}
+
+// Network reads the namespace, and leaves out whatever is ours.
+func (r *Router) Network() (Network, error) {
+	s, err := r.read()
+	if err != nil {
+		return Network{}, err
+	}
+	var network Network
+	for _, all := range []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)} {
+		// The kernel lists the routes to one destination by rising metric.
+		for _, route := range s.routes {
+			if route.To != all || route.ours || route.Table != profile.MainTable || route.raw.Type != unix.RTN_UNICAST {
+				continue
+			}
+			if hops := route.raw.MultiPath; len(hops) > 0 {
+				route.Via, route.Dev = toAddr(hops[0].Gw), s.linkName(hops[0].LinkIndex)
+			}
+			network.Defaults = append(network.Defaults, route.Route)
+			break
+		}
+	}
+	for _, address := range without(s.global, r.ledger.Addresses) {
+		if link, ok := s.links[address.Link]; ok && !madeByUs(link) {
+			network.Addresses = append(network.Addresses, address)
+		}
+	}
+	return network, nil
+}
