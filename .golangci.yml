@@ -47,7 +47,7 @@ linters:
             - {pkg: syscall, desc: profile makes no system calls}
             - {pkg: golang.org/x/sys, desc: profile makes no system calls}
         in-pod:
-          files: ["${base-path}/netsetup/**", "${base-path}/cmd/netsetup/**", "${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/netsetup/**", "${base-path}/cmd/netsetup/**", "${base-path}/internal/**", "!${base-path}/internal/manifest/**", "!$test"]
           deny:
             - {pkg: k8s.io, desc: Kubernetes libraries would weigh on every pod}
             - {pkg: sigs.k8s.io, desc: Kubernetes libraries would weigh on every pod}

@@ -1,0 +1,81 @@
+package deployments
+
+import (
+	"github.com/podplumb/podplumb/internal/names"
+)
+
+// The API groups that the rights name.
+const (
+	core         = ""
+	admission    = "admissionregistration.k8s.io"
+	certificates = "certificates.k8s.io"
+	profiles     = "podplumb.io"
+)
+
+// serverRights is all that `podplumb webhook` may do. Each line is a group, resources, verbs and,
+// wherever Kubernetes can check them, the objects' names. A server-side apply carries a name,
+// so unlike a plain create it can be limited to one.
+func (in Install) serverRights() rights {
+	id := in.id()
+	var r rights
+
+	// Admission.
+	r.inCluster(core, "namespaces", "get list watch")
+	r.inCluster(core, "limitranges", "list watch")
+	r.inCluster(profiles, "netprofiles clusternetprofiles", "get list watch")
+
+	// Keeping the certificates.
+	r.inCluster(admission, "mutatingwebhookconfigurations", "get watch patch", id.Mutating())
+	r.inCluster(admission, "validatingwebhookconfigurations", "get watch patch", id.Validating())
+	r.inNamespace(core, "configmaps", "get watch", id.Record())
+	r.inNamespace(core, "configmaps", "get create patch", id.Replicas())
+	r.inNamespace(core, "pods", "list")
+	in.certificateRights(&r, "get watch")
+	return r
+}
+
+// jobRights is all that `podplumb install` and `uninstall` may do with --skip-prerequisites.
+func (in Install) jobRights() rights {
+	id := in.id()
+	const manage = "get create patch delete"
+	var r rights
+	r.inCluster(admission, "mutatingwebhookconfigurations", manage, id.Mutating(), id.Probe())
+	r.inCluster(admission, "validatingwebhookconfigurations", manage, id.Validating())
+	r.inNamespace("apps", "deployments", manage, id.Of(names.Webhook))
+	r.inNamespace("policy", "poddisruptionbudgets", manage, id.Of(names.Webhook))
+	r.inNamespace(core, "services", manage, id.Service())
+	r.inNamespace(core, "configmaps", manage, id.Record(), id.Replicas())
+	r.inNamespace(core, "secrets", "get delete", id.TLS(), id.CA(), id.AgentCA(), id.TrustStore())
+	r.inNamespace(core, "pods", "create list") // the probe is a dry run, which needs the same right
+	r.inNamespace("batch", "jobs", "list delete")
+	in.certificateRights(&r, "get")
+	return r
+}
+
+// certificateRights adds what the chosen source of certificates needs, and nothing for the others.
+func (in Install) certificateRights(r *rights, read string) {
+	id := in.id()
+	write := read + " create patch"
+	r.inNamespace(core, "secrets", write, id.AgentCA())
+	if in.TLSSecret != "" {
+		r.inNamespace(core, "secrets", read, in.TLSSecret)
+		return
+	}
+	r.inNamespace(core, "secrets", write, id.TLS())
+	r.inCluster(certificates, "certificatesigningrequests", "create get list delete")
+	if in.Approve {
+		r.inCluster(certificates, "certificatesigningrequests/approval", "update")
+		r.inCluster(certificates, "signers", "approve", in.Signer)
+	}
+	if in.Signer == names.Signer {
+		r.inNamespace(core, "secrets", write, id.CA())
+		r.inCluster(certificates, "certificatesigningrequests/status", "update")
+		r.inCluster(certificates, "signers", "sign", in.Signer)
+	}
+	if in.ClusterCA {
+		r.inNamespace(core, "configmaps", "get", names.ClusterCA)
+	}
+	if in.TrustStore {
+		r.inNamespace(core, "secrets", "get", id.TrustStore())
+	}
+}

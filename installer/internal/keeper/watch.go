@@ -1,0 +1,92 @@
+package keeper
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/golang/glog"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/options"
+	"github.com/podplumb/podplumb/installer/internal/registration"
+	"github.com/podplumb/podplumb/internal/manifest"
+)
+
+// A watcher wakes the keeper when one of the install's objects changes. It keeps no cache:
+// a pass reads the objects afresh, so that it never acts on a stale one.
+type watcher struct {
+	client  *kube.Client
+	wake    chan struct{}
+	cancels map[string]context.CancelFunc
+}
+
+func newWatcher(client *kube.Client) *watcher {
+	return &watcher{client: client, wake: make(chan struct{}, 1), cancels: map[string]context.CancelFunc{}}
+}
+
+// follow watches the objects that the options call for, and no others, as RBAC allows no others.
+func (w *watcher) follow(ctx context.Context, o *options.Options) {
+	id := w.client.ID
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name, Namespace: id.Namespace} }
+	objects := append(registration.Refs(id), manifest.Of(&corev1.ConfigMap{ObjectMeta: named(id.Record())}))
+	if o != nil {
+		secrets := []string{id.AgentCA(), o.Certificates.Secret(id)}
+		if o.Certificates.OwnCA() {
+			secrets = append(secrets, id.CA())
+		}
+		for _, name := range secrets {
+			objects = append(objects, manifest.Of(&corev1.Secret{ObjectMeta: named(name)}))
+		}
+	}
+	unwanted := maps.Clone(w.cancels)
+	for _, object := range objects {
+		ref := kube.Ref(object)
+		delete(unwanted, ref)
+		if w.cancels[ref] == nil {
+			var watchCtx context.Context
+			watchCtx, w.cancels[ref] = context.WithCancel(ctx)
+			go w.watch(watchCtx, object)
+		}
+	}
+	for ref, cancel := range unwanted {
+		cancel()
+		delete(w.cancels, ref)
+	}
+}
+
+func (w *watcher) stop() {
+	for _, cancel := range w.cancels {
+		cancel()
+	}
+}
+
+func (w *watcher) watch(ctx context.Context, object *unstructured.Unstructured) {
+	for failures := 0; ; {
+		events, err := w.client.Resource(object).Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: object.GetName()}))
+		if err == nil {
+			failures = 0
+			w.poke() // for a deletion while there was no watch
+			for range events.ResultChan() {
+				w.poke()
+			}
+		} else {
+			glog.V(1).Infof("watching %s: %v", kube.Ref(object), err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(backOff(time.Second, resync, &failures)):
+		}
+	}
+}
+
+func (w *watcher) poke() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,142 @@
+// Package kube is the installer's client: server-side apply, guarded deletes and patient waiting.
+package kube
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/podplumb/podplumb/internal/names"
+)
+
+// Manager is our field manager.
+const Manager = "podplumb"
+
+// oldest is the first release with native sidecars on by default.
+var oldest = version.MajorMinor(1, 29)
+
+// Client reaches one install in one cluster.
+type Client struct {
+	kubernetes.Interface
+	Dynamic dynamic.Interface
+	Config  *rest.Config
+	ID      names.Install
+}
+
+// New returns a client. It does not contact the cluster.
+func New(config *rest.Config, id names.Install) (*Client, error) {
+	typed, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, errors.Wrap(err, "preparing the cluster's client")
+	}
+	untyped, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, errors.Wrap(err, "preparing the cluster's client")
+	}
+	return &Client{Interface: typed, Dynamic: untyped, Config: config, ID: id}, nil
+}
+
+// Version asks for the API server's version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	info, err := c.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return "", errors.Wrapf(err, "cannot reach the cluster at %s", c.Config.Host)
+	}
+	return info.GitVersion, nil
+}
+
+// Supported returns an error for a Kubernetes that podplumb cannot run on.
+func Supported(release string) error {
+	parsed, err := version.ParseGeneric(release)
+	if err != nil {
+		return errors.Wrap(err, "reading the cluster's version")
+	}
+	if parsed.LessThan(oldest) {
+		return errors.Errorf("Kubernetes %s is too old: podplumb needs %s or later, for match conditions and native sidecars; upgrade the cluster first", release, oldest)
+	}
+	return nil
+}
+
+// Resource is the collection that holds object.
+func (c *Client) Resource(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()) // right for every kind that we write
+	return c.Dynamic.Resource(resource).Namespace(object.GetNamespace())
+}
+
+// Live returns the cluster's copy of object, or nil if it has none.
+func (c *Client) Live(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	live, err := c.Resource(object).Get(ctx, object.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, errors.Wrapf(err, "reading %s", Ref(object))
+}
+
+// Apply makes the cluster's object match, and returns the result.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	applied, err := c.Resource(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: Manager, Force: true})
+	return applied, errors.Wrapf(err, "applying %s", Ref(object))
+}
+
+// Delete removes object and what it owns. One that is already gone is no error.
+func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
+	err := c.Resource(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return errors.Wrapf(err, "deleting %s", Ref(object))
+}
+
+// Owns reports whether object's labels say that it belongs to this install.
+func (c *Client) Owns(object metav1.Object) bool {
+	return object.GetLabels()[names.ProductLabel] == names.Product && object.GetLabels()["app"] == c.ID.Name
+}
+
+// Select lists one component's objects.
+func (c *Client) Select(component names.Component) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: labels.FormatLabels(c.ID.Selector(component))}
+}
+
+// Ref names an object as kubectl does.
+func Ref(object *unstructured.Unstructured) string {
+	return strings.ToLower(object.GetKind()) + "/" + object.GetName()
+}
+
+// Wait calls check until it has nothing left to wait for, or fails. Each new reason for waiting goes to
+// progress, and the last one into the error when ctx ends.
+func Wait(ctx context.Context, progress func(string), check func() (waitingFor string, err error)) error {
+	var last string
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		reason, err := check()
+		switch {
+		case err == nil && reason == "":
+			return nil
+		case err != nil && (ctx.Err() == nil || last == ""):
+			return err
+		case err == nil && reason != last:
+			last = reason
+			progress("waiting for " + reason)
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Errorf("%v while waiting for %s", context.Cause(ctx), last)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Afterwards returns a short context for cleaning up, which lasts although ctx has ended.
+func Afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+}

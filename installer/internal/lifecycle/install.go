@@ -1,0 +1,181 @@
+// Package lifecycle installs, upgrades and removes an install, and rolls its CA. Each step looks at
+// what is there before it acts, so a run that is killed at any point is finished by the next.
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/podplumb/podplumb/deployments"
+	"github.com/podplumb/podplumb/installer/internal/certdir"
+	"github.com/podplumb/podplumb/installer/internal/certs"
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/options"
+	"github.com/podplumb/podplumb/installer/internal/workload"
+	"github.com/podplumb/podplumb/internal/manifest"
+)
+
+// Run is one run of a command against one install.
+type Run struct {
+	Client *kube.Client
+	// Progress is told of each step.
+	Progress func(string)
+	// SkipPrerequisites leaves the namespace, the CRDs and the RBAC alone, as the Job must.
+	SkipPrerequisites bool
+}
+
+type installation struct {
+	Run
+	options *options.Options
+	certs   *certs.Converger
+}
+
+// Install installs or upgrades. If certDir is set, the serving certificate is also written there.
+func (r Run) Install(ctx context.Context, o *options.Options, certDir string) error {
+	in := installation{Run: r, options: o, certs: &certs.Converger{Client: r.Client, Report: r.Progress}}
+	defer in.certs.Withdraw(ctx)
+	if certDir != "" {
+		if err := certdir.Prepare(certDir); err != nil {
+			return err
+		}
+	}
+	for _, step := range []func(context.Context) error{in.preflight, in.removeOldJobs, in.certify, in.rollOut, in.register} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	state, err := in.converge(ctx, func(s certs.State) bool { return s.Waiting == "" })
+	if err != nil || certDir == "" {
+		return err
+	}
+	return certdir.Write(certDir, state.Serving.Chain, state.Serving.Key)
+}
+
+// prerequisites are what only an admin may write: all of the manifests but the Job.
+func prerequisites(in deployments.Install) []*unstructured.Unstructured {
+	objects := deployments.Objects(in)
+	return objects[:len(objects)-1]
+}
+
+// configure gives the install its rights and its record, which the running replicas follow at once.
+func (r Run) configure(ctx context.Context, o *options.Options) error {
+	var objects []*unstructured.Unstructured
+	if !r.SkipPrerequisites {
+		objects = prerequisites(o.Deployment())
+		// A namespace that somebody else made does not get our labels, so uninstall leaves it.
+		namespace, err := r.Client.Live(ctx, objects[0])
+		if err != nil {
+			return err
+		}
+		if namespace != nil {
+			objects = objects[1:]
+		}
+	}
+	credentials, err := o.Credentials()
+	if err != nil {
+		return err
+	}
+	return r.apply(ctx, append(append(objects, credentials...), manifest.Of(o.Record()), certs.Board(o.ID))...)
+}
+
+// certify gets a serving certificate under the new options. If an upgrade cannot, it puts the old
+// options back, or the replicas would go on trying until the old certificate expired.
+func (in installation) certify(ctx context.Context) error {
+	before, unreadable := options.Recorded(ctx, in.Client)
+	if err := in.configure(ctx, in.options); err != nil {
+		return err
+	}
+	_, err := in.converge(ctx, func(s certs.State) bool { return s.Current })
+	if err == nil || unreadable != nil {
+		return err
+	}
+	ctx, cancel := kube.Afterwards(ctx)
+	defer cancel()
+	if undoErr := in.configure(ctx, before); undoErr != nil {
+		return errors.Wrapf(err, "the previous options could not be put back (%v), so install them again", undoErr)
+	}
+	in.Progress("the previous options are back in force")
+	return err
+}
+
+// converge runs passes until one leaves a state that is enough.
+func (in installation) converge(ctx context.Context, enough func(certs.State) bool) (state certs.State, err error) {
+	err = kube.Wait(ctx, in.Progress, func() (string, error) {
+		if state, err = in.certs.Pass(ctx, in.options.Certificates); err != nil || enough(state) {
+			return "", err
+		}
+		return state.Waiting, nil
+	})
+	return state, err
+}
+
+func (in installation) rollOut(ctx context.Context) error {
+	if err := in.apply(ctx, workload.Objects(in.options)...); err != nil {
+		return err
+	}
+	return kube.Wait(ctx, in.Progress, func() (string, error) {
+		deployment, err := workload.Live(ctx, in.Client)
+		if err != nil || workload.RolledOut(deployment) {
+			return "", err
+		}
+		pods, err := workload.Pods(ctx, in.Client)
+		reason := fmt.Sprintf("deployment/%s to roll out", deployment.Name)
+		if obstacle := workload.Obstacle(deployment, pods); obstacle != "" {
+			reason += ": " + obstacle
+		}
+		return reason, err
+	})
+}
+
+// apply applies objects in order, and reports those that it changed.
+func (r Run) apply(ctx context.Context, objects ...*unstructured.Unstructured) error {
+	for _, object := range objects {
+		before, err := r.Client.Live(ctx, object)
+		if err != nil {
+			return err
+		}
+		after, err := r.Client.Apply(ctx, object)
+		switch {
+		case err != nil:
+			return err
+		case before == nil:
+			r.Progress(kube.Ref(object) + " created")
+		case changed(before, after):
+			r.Progress(kube.Ref(object) + " configured")
+		}
+	}
+	return nil
+}
+
+// changed goes by the generation where there is one, since a controller may write the status at any moment.
+func changed(before, after *unstructured.Unstructured) bool {
+	if after.GetGeneration() > 0 {
+		return before.GetGeneration() != after.GetGeneration()
+	}
+	return before.GetResourceVersion() != after.GetResourceVersion()
+}
+
+// RotateCA rolls the install's CAs over, or finishes a rollover that was interrupted.
+func (r Run) RotateCA(ctx context.Context) error {
+	o, err := options.Recorded(ctx, r.Client)
+	if err != nil {
+		return err
+	}
+	in := installation{Run: r, options: o, certs: &certs.Converger{Client: r.Client, Report: r.Progress}}
+	defer in.certs.Withdraw(ctx)
+	if !o.Certificates.OwnCA() {
+		r.Progress("the serving certificate's CA is not podplumb's, so only the agents' CA is rolled")
+	}
+	err = kube.Wait(ctx, r.Progress, func() (string, error) {
+		state, err := in.certs.Rotate(ctx, o.Certificates)
+		return state.Waiting, err
+	})
+	if err != nil {
+		return err
+	}
+	_, err = in.converge(ctx, func(s certs.State) bool { return s.Waiting == "" })
+	return errors.Wrap(err, "the rollover is not finished; the replicas go on with it, and so does rotate-ca if it is run again")
+}

@@ -1,0 +1,99 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/pkg/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/podplumb/podplumb/installer/internal/certs"
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/registration"
+)
+
+// probePatience covers a Service whose endpoints are slow to reach the control plane's nodes.
+const probePatience = time.Minute
+
+// register makes users' pods depend on the webhook, once a probe has shown that they can.
+func (in installation) register(ctx context.Context) error {
+	temporary := registration.ProbeConfig(in.Client.ID, nil)
+	err := in.probe(ctx)
+	if err == nil {
+		err = in.applyRegistrations(ctx)
+	}
+	cleanup, cancel := kube.Afterwards(ctx)
+	defer cancel()
+	if deleteErr := in.Client.Delete(cleanup, temporary); err == nil {
+		err = deleteErr
+	}
+	if err != nil {
+		return err
+	}
+	// The API server learns of configurations in order. Once it has forgotten the probe's it knows
+	// the real one, and a pod that is created right after the install cannot slip by.
+	return kube.Wait(ctx, func(string) {}, func() (string, error) {
+		if errors.Is(registration.Probe(ctx, in.Client, in.options), registration.ErrNotInjected) {
+			return "", nil
+		}
+		return "the API server to load the registration", nil
+	})
+}
+
+func (in installation) published(ctx context.Context) (certs.State, error) {
+	return in.converge(ctx, func(s certs.State) bool { return s.Published })
+}
+
+func (in installation) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	var failure error
+	err := kube.Wait(ctx, in.Progress, func() (string, error) {
+		// Each try applies it anew, since the CA may roll, or another installer delete it, meanwhile.
+		state, err := in.published(ctx)
+		if err == nil {
+			_, err = in.Client.Apply(ctx, registration.ProbeConfig(in.Client.ID, state.Bundle.PEM()))
+		}
+		if err != nil {
+			failure = firstIfEnded(ctx, failure, nil)
+			return "", err
+		}
+		if err = registration.Probe(ctx, in.Client, in.options); err == nil {
+			return "", nil
+		}
+		failure = firstIfEnded(ctx, failure, err)
+		return "the API server to reach the webhook", nil
+	})
+	switch {
+	case err == nil:
+		in.Progress("a dry-run pod was injected through the API server")
+	case failure != nil:
+		return errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
+	}
+	return err
+}
+
+// firstIfEnded keeps a real cause from being replaced by the deadline that it led to.
+func firstIfEnded(ctx context.Context, earlier, latest error) error {
+	if ctx.Err() != nil && earlier != nil {
+		return earlier
+	}
+	return latest
+}
+
+func (in installation) applyRegistrations(ctx context.Context) error {
+	return kube.Wait(ctx, in.Progress, func() (string, error) {
+		state, err := in.published(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, config := range registration.Wanted(in.options, state.Bundle.PEM(), state.Registrations) {
+			if err := in.apply(ctx, config.Object()); apierrors.IsConflict(err) {
+				return "another change to " + config.Name, nil
+			} else if err != nil {
+				return "", err
+			}
+		}
+		return "", nil
+	})
+}

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/podplumb/podplumb/installer/internal/certs"
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/options"
+	"github.com/podplumb/podplumb/installer/internal/registration"
+	"github.com/podplumb/podplumb/installer/internal/workload"
+	"github.com/podplumb/podplumb/internal/manifest"
+	"github.com/podplumb/podplumb/internal/names"
+)
+
+// Uninstall removes the install. With purge it removes the CRDs too, and with them every profile.
+func (r Run) Uninstall(ctx context.Context, purge bool) error {
+	id := r.Client.ID
+	// Only the objects' names matter here, and no option changes those.
+	o := options.New(pflag.NewFlagSet("", pflag.ContinueOnError))
+	o.ID = id
+
+	// A Job that is still installing would put things back.
+	if !r.SkipPrerequisites {
+		if err := r.removeJobs(ctx); err != nil {
+			return err
+		}
+	}
+	// The registration goes first, so that no pod waits for a webhook that is gone.
+	registrations := append(registration.Refs(id), registration.ProbeConfig(id, nil))
+	if err := r.remove(ctx, slices.Concat(registrations, workload.Objects(o))...); err != nil {
+		return err
+	}
+	// A replica repairs its Secrets for as long as it runs.
+	err := kube.Wait(ctx, r.Progress, func() (string, error) {
+		pods, err := workload.Pods(ctx, r.Client)
+		if slices.ContainsFunc(pods, workload.Alive) {
+			return "the webhook's pods to stop", nil
+		}
+		return "", err
+	})
+	if err != nil {
+		return err
+	}
+	var stored []*unstructured.Unstructured
+	for _, name := range []string{id.TLS(), id.CA(), id.AgentCA(), id.TrustStore()} {
+		stored = append(stored, manifest.Of(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: id.Namespace}}))
+	}
+	if err := r.remove(ctx, append(stored, certs.Board(id), manifest.Of(o.Record()))...); err != nil {
+		return err
+	}
+	// Under --tls-secret the Job has no right to requests, and has made none.
+	if err := certs.DeleteRequests(ctx, r.Client, ""); err != nil && (!r.SkipPrerequisites || !apierrors.IsForbidden(err)) {
+		return err
+	}
+	if r.SkipPrerequisites {
+		return nil
+	}
+	return r.removePrerequisites(ctx, prerequisites(o.Deployment()), purge)
+}
+
+func (r Run) removeJobs(ctx context.Context) error {
+	jobs, err := r.Client.BatchV1().Jobs(r.Client.ID.Namespace).List(ctx, r.Client.Select(names.Installer))
+	if err != nil {
+		return errors.Wrap(err, "listing the installer's Jobs")
+	}
+	for _, job := range jobs.Items {
+		if err := r.remove(ctx, manifest.Of(&job)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// remove deletes those of objects that exist and are this install's.
+func (r Run) remove(ctx context.Context, objects ...*unstructured.Unstructured) error {
+	for _, object := range objects {
+		live, err := r.Client.Live(ctx, object)
+		switch {
+		case err != nil:
+			return err
+		case live == nil:
+		case !r.Client.Owns(live):
+			r.Progress(kube.Ref(object) + " stays: podplumb did not make it")
+		default:
+			if err := r.Client.Delete(ctx, object); err != nil {
+				return err
+			}
+			r.Progress(kube.Ref(object) + " deleted")
+		}
+	}
+	return nil
+}

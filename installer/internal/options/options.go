@@ -1,0 +1,156 @@
+// Package options holds the choices of an install: their flags, their validation, and the record
+// of them that the cluster keeps.
+package options
+
+import (
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podplumb/podplumb/deployments"
+	"github.com/podplumb/podplumb/installer/internal/truststore"
+	"github.com/podplumb/podplumb/internal/manifest"
+	"github.com/podplumb/podplumb/internal/names"
+	"github.com/podplumb/podplumb/webhook"
+)
+
+// maxName leaves room for "-installer-" and a hash in the Job's name, which becomes a label value.
+const maxName = 42
+
+// Options are the choices of one install.
+type Options struct {
+	ID           names.Install
+	Injection    webhook.Settings
+	Certificates Certificates
+	Timeout      time.Duration
+
+	FailurePolicy     admissionv1.FailurePolicyType
+	NamespaceSelector []metav1.LabelSelectorRequirement
+
+	Replicas                     int32
+	Port, AgentPort, MetricsPort int32
+	HostNetwork                  bool
+	Requests, Limits             corev1.ResourceList
+	NodeSelector                 map[string]string
+	Tolerations                  []corev1.Toleration
+	PriorityClass                string
+
+	// own holds every flag but the injection settings and the trust store's, which turn themselves into arguments.
+	own *pflag.FlagSet
+}
+
+// New returns the default options, and adds the flags that change them.
+func New(flags *pflag.FlagSet) *Options {
+	o := &Options{
+		Timeout:       5 * time.Minute,
+		FailurePolicy: admissionv1.Fail,
+		Replicas:      2,
+		Port:          8443,
+		AgentPort:     names.AgentPort,
+		MetricsPort:   names.MetricsPort,
+		Requests:      corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
+		Limits:        corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
+		own:           pflag.NewFlagSet("install", pflag.ContinueOnError),
+	}
+	f := o.own
+	IDFlags(f, &o.ID)
+	f.Var(duration(&o.Timeout, time.Second), "timeout", "give up after this long")
+	f.Var(keyword(&o.FailurePolicy, "policy", admissionv1.Fail, admissionv1.Ignore), "failure-policy",
+		"what happens to an opted-in pod while the webhook is down: Fail refuses it, Ignore starts it without its rules")
+	f.Var(selector(&o.NamespaceSelector), "namespace-selector", "serve only the namespaces whose labels match, as in kubectl -l (default: all)")
+	f.Var(number(&o.Replicas, 1, 100), "replicas", "how many servers to run")
+	f.Var(number(&o.Port, 1024, 65535), "port", "the port that the server takes admission requests on")
+	f.Var(number(&o.AgentPort, 1024, 65535), "agent-port", "the port that the server takes agents on")
+	f.Var(number(&o.MetricsPort, 1024, 65535), "metrics-port", "the port of the server's /metrics, /healthz and /readyz")
+	f.BoolVar(&o.HostNetwork, "host-network", false, "run the server on its node's network, for a control plane that cannot reach pods")
+	f.Var(resources(&o.Requests), "server-requests", "the server's resource requests")
+	f.Var(resources(&o.Limits), "server-limits", "the server's resource limits")
+	f.Var(nodeLabels(&o.NodeSelector), "node-selector", "run the server and the Job on nodes with these labels, as KEY=VALUE,...; repeats")
+	f.Var(tolerations(&o.Tolerations), "toleration", "let the server and the Job tolerate a taint, as KEY[=VALUE][:EFFECT[:SECONDS]], or * for all; repeats")
+	f.Var(objectName(&o.PriorityClass, validation.IsDNS1123Subdomain), "priority-class", "the PriorityClass of the server and the Job")
+	o.Certificates.addFlags(f)
+
+	o.Injection.AddFlags(flags)
+	o.Certificates.Store.AddFlags(flags, false)
+	flags.AddFlagSet(f)
+	return o
+}
+
+// IDFlags adds --name and --namespace.
+func IDFlags(flags *pflag.FlagSet, id *names.Install) {
+	*id = names.Install{Name: names.DefaultName, Namespace: names.DefaultNamespace}
+	flags.Var(objectName(&id.Name, func(name string) []string {
+		if len(name) > maxName {
+			return []string{validation.MaxLenError(maxName)}
+		}
+		return validation.IsDNS1035Label(name)
+	}), "name", "the install's name, which starts the name of each of its objects")
+	flags.Var(objectName(&id.Namespace, validation.IsDNS1123Label), "namespace", "the namespace of the install's own objects")
+}
+
+// Validate checks what no flag can check alone. It reports every mistake at once.
+func (o *Options) Validate() error {
+	var mistakes []string
+	if err := o.Injection.Validate(); err != nil {
+		mistakes = append(mistakes, err.Error())
+	}
+	if o.Port == o.AgentPort || o.Port == o.MetricsPort || o.AgentPort == o.MetricsPort {
+		mistakes = append(mistakes, "--port, --agent-port and --metrics-port must differ")
+	}
+	for _, name := range resourceNames {
+		request := o.Requests[name]
+		if limit, ok := o.Limits[name]; ok && request.Cmp(limit) > 0 {
+			mistakes = append(mistakes, "--server-requests asks for "+request.String()+" of "+string(name)+", but --server-limits allows "+limit.String()+": raise the limit")
+		}
+	}
+	if mistakes = append(mistakes, o.Certificates.mistakes(o.ID)...); len(mistakes) > 0 {
+		return errors.New(strings.Join(mistakes, "\n"))
+	}
+	return nil
+}
+
+// Args returns flags that give the same options, on any machine: none names a file.
+func (o *Options) Args() []string {
+	args := append(o.Injection.Args(), o.Certificates.Store.Args()...)
+	o.own.VisitAll(func(f *pflag.Flag) {
+		if value := f.Value.String(); value != f.DefValue {
+			args = append(args, "--"+f.Name+"="+value)
+		}
+	})
+	return args
+}
+
+// Credentials returns the Secret with the trust store's files, if the flags name any.
+// The Job and the server cannot read the files themselves.
+func (o *Options) Credentials() ([]*unstructured.Unstructured, error) {
+	store := o.Certificates.Store
+	if store.Mode() == truststore.None || !store.HasFiles() {
+		return nil, nil
+	}
+	config, err := store.Load(o.ID.Name)
+	if err != nil {
+		return nil, err
+	}
+	return []*unstructured.Unstructured{manifest.Of(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: o.ID.TrustStore(), Namespace: o.ID.Namespace, Labels: o.ID.Labels(names.Installer)},
+		Data:       config.Credentials(),
+	})}, nil
+}
+
+// Deployment returns the choices that shape the Job and the RBAC.
+func (o *Options) Deployment() deployments.Install {
+	c := o.Certificates
+	return deployments.Install{
+		Name: o.ID.Name, Namespace: o.ID.Namespace, Image: o.Injection.Image, Args: o.Args(),
+		Signer: c.Signer, TLSSecret: c.TLSSecret, Approve: c.Approve, ClusterCA: c.UsesClusterCA(), TrustStore: c.Store.Mode() != truststore.None,
+		PullSecrets: o.Injection.PullSecrets, NodeSelector: o.NodeSelector, Tolerations: o.Tolerations, PriorityClass: o.PriorityClass,
+	}
+}

@@ -1,0 +1,85 @@
+package registration
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/options"
+	"github.com/podplumb/podplumb/internal/annotation"
+	"github.com/podplumb/podplumb/internal/manifest"
+	"github.com/podplumb/podplumb/internal/names"
+	"github.com/podplumb/podplumb/webhook"
+)
+
+const probeLabel = "podplumb.io/probe"
+
+// A safe sysctl needs no container, so the probe passes every level of Pod Security.
+var probeSysctl = corev1.Sysctl{Name: "net.ipv4.tcp_syncookies", Value: "1"}
+
+// notAProbe keeps one install from answering another's probe. It exempts only dry runs,
+// so the label is no way out for a real pod.
+var notAProbe = admissionv1.MatchCondition{
+	Name:       "not-a-probe",
+	Expression: fmt.Sprintf("!(has(object.metadata.labels) && '%s' in object.metadata.labels && request.dryRun)", probeLabel),
+}
+
+// ErrNotInjected says that the API server admitted the probe as it was.
+var ErrNotInjected = errors.New("the API server admitted the probe without calling the webhook")
+
+// ProbeConfig returns the temporary configuration, which selects nothing but the probe.
+func ProbeConfig(id names.Install, bundle []byte) *unstructured.Unstructured {
+	entry := webhook.MutatingWebhooks()[0]
+	connect(&entry, id, bundle)
+	entry.Name = "probe.podplumb.io"
+	entry.FailurePolicy = new(admissionv1.Fail) // or the reason would be lost
+	entry.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: id.Namespace}}
+	entry.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{probeLabel: id.Name}}
+	return manifest.Of(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: objectMeta(id, id.Probe()), Webhooks: []admissionv1.MutatingWebhook{entry}})
+}
+
+// Probe submits an annotated pod as a dry run, and returns nil if it came back injected.
+func Probe(ctx context.Context, c *kube.Client, o *options.Options) error {
+	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
+	pod, err := c.CoreV1().Pods(c.ID.Namespace).Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName: c.ID.Probe() + "-",
+			Labels:       map[string]string{probeLabel: c.ID.Name},
+			Annotations:  map[string]string{string(annotation.Sysctls): probeSysctl.Name + "=" + probeSysctl.Value},
+		},
+		Spec: manifest.Pod(c.ID.Of(names.Webhook), corev1.Container{
+			Name: "probe", Image: o.Injection.Image, Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
+		}, manifest.Placement{}),
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	if context := pod.Spec.SecurityContext; context == nil || !slices.Contains(context.Sysctls, probeSysctl) {
+		return ErrNotInjected
+	}
+	return nil
+}
+
+// Advice says what to do about an error from Probe.
+func Advice(err error, o *options.Options) string {
+	text := err.Error()
+	switch {
+	case errors.Is(err, ErrNotInjected):
+		return "check that the API server runs the MutatingAdmissionWebhook plugin"
+	case !strings.Contains(text, "failed calling webhook"):
+		return fmt.Sprintf("let that policy admit a dry-run pod in namespace %s", o.ID.Namespace)
+	case strings.Contains(text, "x509:"):
+		return fmt.Sprintf("check the API server's clock, and that secret/%s is signed by the CA bundle", o.Certificates.Secret(o.ID))
+	}
+	return fmt.Sprintf("let the control plane reach port %d of the webhook's pods. If it reaches only some ports, choose one with --port; "+
+		"if it cannot reach the pod network, use --host-network", o.Port)
+}
