@@ -1,0 +1,33 @@
+ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
+ARG DEBIAN_IMAGE=docker.io/library/debian:bookworm-slim
+
+# Go cross-compiles, so this stage needs no emulation.
+FROM --platform=$BUILDPLATFORM $GO_IMAGE AS programs
+ARG TARGETARCH
+ARG VERSION
+ARG GOPROXY
+# scripts/image points these two at the host's caches, where the builder can mount them.
+ARG GOCACHE=/cache/build
+ARG GOMODCACHE=/cache/modules
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/cache CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
+    -ldflags="-s -w -X github.com/podplumb/podplumb/internal/version.stamp=$VERSION" -o /out/ ./cmd/podplumb ./cmd/netsetup
+
+FROM $DEBIAN_IMAGE AS iptables
+RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends iptables netbase
+COPY deployments/image/collect-iptables /
+RUN /collect-iptables /out
+
+FROM scratch
+ARG VERSION
+LABEL org.opencontainers.image.title=podplumb \
+      org.opencontainers.image.source=https://github.com/podplumb/podplumb \
+      org.opencontainers.image.licenses=Apache-2.0 \
+      org.opencontainers.image.version=$VERSION
+COPY --from=iptables /out/ /
+COPY --from=programs /out/ /usr/local/bin/
+COPY LICENSE /usr/share/doc/podplumb/
+ENV PATH=/usr/local/bin:/usr/sbin
+USER 65532:65532
+CMD ["podplumb", "--help"]
