@@ -1,0 +1,2 @@
+// Package demo tests the script behind make demo.
+package demo
