@@ -24,6 +24,6 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(trustCommand(), versionCommand())
 
 	// What runs inside the cluster.
-	root.AddCommand()
+	root.AddCommand(webhookCommand())
 	return root
 }

@@ -60,7 +60,7 @@ func (d *decision) addSysctlContainer(a *additions) error {
 
 // addNetworkContainer adds the setup container, or the agent in its place.
 func (d *decision) addNetworkContainer(a *additions) error {
-	p := payload.Payload{Sources: d.sources, ProbePorts: d.pod.probePorts(), Nameservers: d.policy.ExtraNameservers}
+	p := payload.Payload{Sources: d.sources, ProbePorts: d.pod.probePorts(), Nameservers: d.policy.ExtraNameservers, NodeSysctls: d.nodeSysctls()}
 	name, command, cpu := payload.SetupContainer, "apply", setupCPU
 	if d.plan.Reconcile {
 		name, command, cpu = payload.AgentContainer, "run", agentCPU

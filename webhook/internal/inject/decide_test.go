@@ -126,6 +126,7 @@ func TestThePayloadHoldsEachSourceAndThePodsFacts(t *testing.T) {
 	if plan := must(payload.Plan(sysctls.Sources)); plan.HasRules() || plan.Sysctls[1].Name.Path() != "net/ipv4/conf/eth0.100/rp_filter" {
 		t.Errorf("the privileged container got %+v, want the sysctls alone, on the right interface", plan)
 	}
+	same(t, rules.NodeSysctls, "[vm.max_map_count]")
 	same(t, rules.ProbePorts, "[15, 80, 9000]")
 	same(t, rules.Nameservers, "[10.244.0.0/16]")
 	same(t, rules.Sources[:2], `[

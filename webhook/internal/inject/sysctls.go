@@ -102,7 +102,7 @@ func (d *decision) keyOf(s profile.Setting) annotation.Key {
 // sysctlPayload holds only what the privileged container acts on, so that it reads little and a long address list
 // is not in the pod twice.
 func (d *decision) sysctlPayload() (payload.Payload, error) {
-	var p payload.Payload
+	p := payload.Payload{NodeSysctls: d.nodeSysctls()}
 	for i, source := range d.plan.Sources {
 		if len(source.Spec.Sysctls)+len(source.Spec.Forwarding)+len(source.Spec.Links) == 0 {
 			continue
@@ -114,10 +114,15 @@ func (d *decision) sysctlPayload() (payload.Payload, error) {
 		}
 		p.Sources = append(p.Sources, encoded)
 	}
-	for _, s := range d.privileged {
+	return p, nil
+}
+
+// nodeSysctls lists the node-wide keys that the pod sets, all of which the admin allows.
+func (d *decision) nodeSysctls() (keys []profile.SysctlName) {
+	for _, s := range d.plan.Sysctls {
 		if sysctlkey.NodeWide(s.Name) {
-			p.NodeSysctls = append(p.NodeSysctls, s.Name)
+			keys = append(keys, s.Name)
 		}
 	}
-	return p, nil
+	return keys
 }
