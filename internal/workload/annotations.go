@@ -59,8 +59,8 @@ func notText(value *yaml.Node) string {
 		return "is a list, and an annotation is text: put its entries in one string, with commas between them, or in a block that starts with |"
 	case value.Kind != yaml.ScalarNode:
 		return "is a mapping, and an annotation is text: put key=value lines in a block that starts with |, or the value in quotes"
-	case IsBoolean(value):
-		return fmt.Sprintf("kubectl reads the unquoted %s as a boolean, and an annotation is text: write %q", value.Value, strconv.FormatBool(IsTrue(value)))
+	case yamltext.IsBoolean(value):
+		return fmt.Sprintf("kubectl reads the unquoted %s as a boolean, and an annotation is text: write %q", value.Value, strconv.FormatBool(yamltext.IsTrue(value)))
 	case value.ShortTag() == "!!int" || value.ShortTag() == "!!float":
 		return fmt.Sprintf("kubectl reads the unquoted %s as a number, and an annotation is text: write %q", value.Value, value.Value)
 	}

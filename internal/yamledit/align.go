@@ -1,0 +1,111 @@
+package yamledit
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/podplumb/podplumb/internal/yamltext"
+)
+
+// entry is a mapping's pair or a list's item in the file, and what becomes of it.
+type entry struct {
+	key, node *yaml.Node // key is nil in a list
+	// start is where its key or its dash is, and end is after its value.
+	start, end int
+	// want is nil for an entry that goes.
+	want *value
+	// added are the indexes of the wanted entries that are new, and go in ahead of this one.
+	added []int
+}
+
+func (en *entry) merges() bool { return en.key != nil && en.key.ShortTag() == "!!merge" }
+
+// align pairs a collection's entries with the wanted ones. It gives too the new ones that go last.
+func (e *editor) align(node *yaml.Node, want *value) (entries []entry, last []int) {
+	at := e.content(node)
+	if e.bracketed(node) {
+		at++
+	}
+	for rest := node.Content; len(rest) > 0; rest = rest[1:] {
+		en := entry{start: e.skipComma(at)}
+		if node.Kind == yaml.MappingNode {
+			en.key, rest = rest[0], rest[1:]
+		}
+		en.node, en.end = rest[0], e.end(rest[0])
+		entries, at = append(entries, en), en.end
+	}
+	if node.Kind == yaml.MappingNode {
+		return entries, e.alignKeys(entries, e.meaning(node), want)
+	}
+	return entries, alignItems(entries, e.meaning(node), want)
+}
+
+func (e *editor) alignKeys(entries []entry, old, want *value) (last []int) {
+	own := map[string]*entry{}
+	for i := len(entries) - 1; i >= 0; i-- {
+		en := &entries[i]
+		name := yamltext.Resolve(en.key).Value
+		if en.merges() || own[name] != nil && own[name].want != nil { // the last of a repeated key counts
+			en.want = e.meaning(en.node)
+		} else {
+			en.want, own[name] = want.get(name), en
+		}
+	}
+	for i, name := range want.keys {
+		if own[name] != nil {
+			continue
+		}
+		merged, next := old.get(name), own[e.ahead[name]]
+		switch {
+		case equal(merged, want.items[i]):
+		case merged == nil && e.ahead[name] != "" && next != nil:
+			next.added = append(next.added, i)
+		default: // to kubectl, a key overrides only a merge that comes before it
+			last = append(last, i)
+		}
+	}
+	return last
+}
+
+// alignItems keeps as many items as it can in their order. Items are the same
+// one if they have the same name, as in Kubernetes' lists, or else are equal.
+func alignItems(entries []entry, old, want *value) (added []int) {
+	same := func(i, j int) bool {
+		if name := old.items[i].get("name"); name != nil {
+			return equal(name, want.items[j].get("name"))
+		}
+		return equal(old.items[i], want.items[j])
+	}
+	first := 0
+	for ; first < len(entries) && first < len(want.items) && (same(first, first) || changedInPlace(old, want, first)); first++ {
+		entries[first].want = want.items[first]
+	}
+	// kept[i][j] is the most items that can be kept from old item first+i and wanted item first+j on.
+	kept := make([][]int, len(entries)-first+1)
+	for i := range slices.Backward(kept) {
+		kept[i] = make([]int, len(want.items)-first+1)
+		for j := len(kept[i]) - 2; j >= 0 && i+1 < len(kept); j-- {
+			if kept[i][j] = max(kept[i+1][j], kept[i][j+1]); same(first+i, first+j) {
+				kept[i][j] = kept[i+1][j+1] + 1
+			}
+		}
+	}
+	for i, j := 0, 0; first+j < len(want.items); {
+		switch left := first+i < len(entries); {
+		case left && same(first+i, first+j):
+			entries[first+i].want, entries[first+i].added, added = want.items[first+j], added, nil
+			i, j = i+1, j+1
+		case left && kept[i+1][j] > kept[i][j+1]:
+			i++
+		default:
+			added, j = append(added, first+j), j+1
+		}
+	}
+	return added
+}
+
+// changedInPlace takes an item without a name, such as a List's, for the one in its place if none came or went.
+func changedInPlace(old, want *value, i int) bool {
+	return len(old.items) == len(want.items) && old.items[i].get("name") == nil
+}

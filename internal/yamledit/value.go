@@ -1,0 +1,175 @@
+package yamledit
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"github.com/pkg/errors"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/podplumb/podplumb/internal/yamltext"
+)
+
+// maxSize is far more values than an API server takes. It stops aliases from
+// multiplying a small document into an endless one.
+const maxSize = 5_000_000
+
+// value is what a node means to kubectl: JSON, with its keys in order. It never
+// changes, so aliases share one.
+type value struct {
+	kind   yaml.Kind
+	scalar string // in JSON
+	keys   []string
+	items  []*value
+	size   int
+}
+
+// get gives a mapping's value for a key, or a list's for an index, or nil.
+func (v *value) get(step string) *value {
+	if i := v.index(step); i >= 0 {
+		return v.items[i]
+	}
+	return nil
+}
+
+func (v *value) index(step string) int {
+	if i, err := strconv.Atoi(step); v.kind == yaml.SequenceNode && err == nil && i < len(v.items) {
+		return i
+	}
+	return slices.Index(v.keys, step)
+}
+
+// with gives a copy of v that has replacement at path, which must exist.
+func (v *value) with(path []string, replacement *value) *value {
+	if len(path) == 0 {
+		return replacement
+	}
+	changed, i := *v, v.index(path[0])
+	changed.items = slices.Clone(v.items)
+	changed.items[i] = v.items[i].with(path[1:], replacement)
+	return &changed
+}
+
+// equal ignores the order of keys.
+func equal(a, b *value) bool {
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	if a.kind != b.kind || a.scalar != b.scalar || len(a.items) != len(b.items) {
+		return false
+	}
+	for i, item := range a.items {
+		other := b.items[i]
+		if a.kind == yaml.MappingNode && a.keys[i] != b.keys[i] {
+			other = b.get(a.keys[i])
+		}
+		if !equal(item, other) {
+			return false
+		}
+	}
+	return true
+}
+
+// meanings remembers the value of each node. A nil one is still being worked out.
+type meanings map[*yaml.Node]*value
+
+func (m meanings) of(node *yaml.Node) (*value, error) {
+	node = yamltext.Resolve(node)
+	if v, seen := m[node]; v != nil {
+		return v, nil
+	} else if seen {
+		return nil, &yamltext.Error{Line: node.Line, Message: "the value holds an alias of itself, so it has no end: remove the alias"}
+	}
+	m[node] = nil
+	v := &value{kind: node.Kind, size: 1}
+	// Keys, merged mappings and overridden values are read too, so that each node has a value.
+	for _, child := range node.Content {
+		item, err := m.of(child)
+		if err == nil && v.size+item.size > maxSize {
+			err = &yamltext.Error{Line: node.Line, Message: "the value is far too large for Kubernetes once its aliases are written out: use fewer"}
+		}
+		if err != nil {
+			delete(m, node)
+			return nil, err
+		}
+		if v.size += item.size; node.Kind == yaml.SequenceNode {
+			v.items = append(v.items, item)
+		}
+	}
+	at := map[string]int{}
+	for _, pair := range yamltext.Pairs(node) {
+		if i, repeated := at[pair.Key.Value]; repeated {
+			v.items[i] = m[pair.Value] // kubectl takes the last
+			continue
+		}
+		at[pair.Key.Value] = len(v.keys)
+		v.keys, v.items = append(v.keys, pair.Key.Value), append(v.items, m[pair.Value])
+	}
+	if node.Kind == yaml.ScalarNode {
+		v.scalar = scalarJSON(node)
+	}
+	m[node] = v
+	return v, nil
+}
+
+func scalarJSON(node *yaml.Node) string {
+	var whole int64
+	var fraction float64
+	switch tag := node.ShortTag(); {
+	case tag == "!!null":
+		return "null"
+	case yamltext.IsBoolean(node):
+		return strconv.FormatBool(yamltext.IsTrue(node))
+	case tag == "!!int" && node.Decode(&whole) == nil:
+		return strconv.FormatInt(whole, 10)
+	case (tag == "!!int" || tag == "!!float") && node.Decode(&fraction) == nil:
+		if text, err := json.Marshal(fraction); err == nil {
+			return string(text)
+		}
+	}
+	return quote(node.Value)
+}
+
+func quote(s string) string {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(s) // a string always encodes
+	return string(bytes.TrimSpace(b.Bytes()))
+}
+
+func parseJSON(decoder *json.Decoder) (*value, error) {
+	token, err := decoder.Token()
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	v := &value{kind: yaml.ScalarNode, scalar: "null"}
+	switch token := token.(type) {
+	case string:
+		v.scalar = quote(token)
+	case json.Number:
+		v.scalar = token.String()
+	case bool:
+		v.scalar = strconv.FormatBool(token)
+	case json.Delim:
+		if v = (&value{kind: yaml.SequenceNode}); token == '{' {
+			v.kind = yaml.MappingNode
+		}
+		for decoder.More() {
+			if v.kind == yaml.MappingNode {
+				key, _ := decoder.Token() // a mistake shows again at the value
+				name, _ := key.(string)
+				v.keys = append(v.keys, name)
+			}
+			item, err := parseJSON(decoder)
+			if err != nil {
+				return nil, err
+			}
+			v.items = append(v.items, item)
+		}
+		_, err = decoder.Token()
+	}
+	return v, errors.WithStack(err)
+}
