@@ -85,6 +85,15 @@ func (a Authority) ID() string {
 	return Fingerprint(cert)
 }
 
+// Expires is the end of the certificate's life, or zero if Cert holds none.
+func (a Authority) Expires() time.Time {
+	cert, err := a.Certificate()
+	if err != nil {
+		return time.Time{}
+	}
+	return cert.NotAfter
+}
+
 // Certificate parses Cert.
 func (a Authority) Certificate() (*x509.Certificate, error) {
 	cert, err := helpers.ParseCertificatePEM([]byte(a.Cert))

@@ -175,7 +175,7 @@ func (p *pass) serversHoldBack(r ca.Record) string {
 		return "a certificate from the new CA"
 	}
 	for _, replica := range p.Replicas {
-		if anchor := replica.anchor(); anchor == nil || ca.Fingerprint(anchor) != r.Signer().ID() {
+		if anchor := replica.Root(); anchor == nil || ca.Fingerprint(anchor) != r.Signer().ID() {
 			return "replica " + replica.Pod + " to serve a certificate from the new CA"
 		}
 	}

@@ -103,7 +103,7 @@ func (p *pass) run(ctx context.Context) {
 	// Whatever a replica still serves stays trusted, whichever way the CA has changed.
 	p.Bundle = wanted
 	for _, replica := range p.Replicas {
-		if anchor := replica.anchor(); anchor != nil && !wanted.Has(anchor) {
+		if anchor := replica.Root(); anchor != nil && !wanted.Has(anchor) {
 			p.Bundle = p.Bundle.With(anchor)
 			p.wait("replica " + replica.Pod + " to leave the old CA")
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/workload"
 	"github.com/podplumb/podplumb/internal/manifest"
 	"github.com/podplumb/podplumb/internal/names"
+	"github.com/podplumb/podplumb/internal/version"
 )
 
 const replicaVersion = 1
@@ -28,6 +29,8 @@ type Replica struct {
 	Pod string `json:"-"`
 	// Version is 0 if the replica has said nothing that this release can read.
 	Version int `json:"version"`
+	// Release is the version of its program.
+	Release string `json:"release"`
 	// Serving is the fingerprint of its certificate, and Anchor the PEM of the CA that this needs.
 	Serving string `json:"serving"`
 	Anchor  string `json:"anchor"`
@@ -38,7 +41,8 @@ type Replica struct {
 	AgentsBehind bool `json:"agentsBehind,omitempty"`
 }
 
-func (r Replica) anchor() *x509.Certificate {
+// Root parses Anchor. It is nil if the replica has named none.
+func (r Replica) Root() *x509.Certificate {
 	bundle, err := ca.ParseBundle([]byte(r.Anchor))
 	if err != nil {
 		return nil
@@ -92,7 +96,7 @@ func readBoard(ctx context.Context, c *kube.Client) (map[string]string, []corev1
 
 // Announce stores what a replica holds, if that is news, and removes the entries of pods that are gone.
 func Announce(ctx context.Context, c *kube.Client, r Replica) error {
-	r.Version = replicaVersion
+	r.Version, r.Release = replicaVersion, version.String()
 	said, pods, err := readBoard(ctx, c)
 	if err != nil || parseReplica(r.Pod, said[r.Pod]) == r {
 		return err

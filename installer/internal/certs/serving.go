@@ -71,9 +71,8 @@ func WantedBundle(ctx context.Context, c *kube.Client, o options.Certificates, o
 	return bundle, nil
 }
 
-// Inspect reads and verifies the serving certificate, and changes nothing. The bundle that it is
-// verified against is the one that the options ask for and the CAs in more.
-func Inspect(ctx context.Context, c *kube.Client, o options.Certificates, own *ca.Record, more ca.Bundle) (*Serving, error) {
+// Inspect reads and verifies the serving certificate, and changes nothing.
+func Inspect(ctx context.Context, c *kube.Client, o options.Certificates, own *ca.Record) (*Serving, error) {
 	name := o.Secret(c.ID)
 	secret, err := readSecret(ctx, c, name)
 	if err != nil {
@@ -83,7 +82,7 @@ func Inspect(ctx context.Context, c *kube.Client, o options.Certificates, own *c
 	if err != nil {
 		return nil, err
 	}
-	serving, err := Verify(secret, bundle.With(more...), c.ID, time.Now())
+	serving, err := Verify(secret, bundle, c.ID, time.Now())
 	return serving, errors.Wrapf(err, "secret/%s", name)
 }
 

@@ -28,10 +28,11 @@ type Dependent struct {
 // Dependents lists the running pods that an install serves.
 func Dependents(ctx context.Context, c *kube.Client, o *options.Options) ([]Dependent, error) {
 	var found []Dependent
-	err := eachOptedIn(ctx, c, func(pod *corev1.Pod, namespace *corev1.Namespace) {
+	err := eachOptedIn(ctx, c, func(pod *corev1.Pod, namespace *corev1.Namespace) error {
 		if serves(o, namespace) {
 			found = append(found, Dependent{Namespace: pod.Namespace, Name: pod.Name, Agent: initContainer(pod, payload.AgentContainer) != nil})
 		}
+		return nil
 	})
 	return found, err
 }
@@ -42,7 +43,7 @@ func serves(o *options.Options, namespace *corev1.Namespace) bool {
 }
 
 // eachOptedIn visits the pods that have not ended, and that an annotation or their namespace opts in.
-func eachOptedIn(ctx context.Context, c *kube.Client, visit func(*corev1.Pod, *corev1.Namespace)) error {
+func eachOptedIn(ctx context.Context, c *kube.Client, visit func(*corev1.Pod, *corev1.Namespace) error) error {
 	list, err := c.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return errors.Wrap(err, "listing namespaces")
@@ -62,8 +63,11 @@ func eachOptedIn(ctx context.Context, c *kube.Client, visit func(*corev1.Pod, *c
 			if namespace == nil || pod.DeletionTimestamp != nil {
 				continue
 			}
-			if _, required := namespace.Labels[requireLabel]; required || annotation.OptsIn(pod.Annotations) {
-				visit(&pod, namespace)
+			if _, required := namespace.Labels[requireLabel]; !required && !annotation.OptsIn(pod.Annotations) {
+				continue
+			}
+			if err := visit(&pod, namespace); err != nil {
+				return err
 			}
 		}
 		if page.Continue = pods.Continue; page.Continue == "" {

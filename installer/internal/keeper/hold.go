@@ -36,7 +36,7 @@ func (k *Keeper) hold(ctx context.Context, state *certs.State) error {
 		err = k.holdAgentCA(*state.AgentCA)
 	}
 	if state.CA != nil {
-		k.metrics.expires("ca", expiry(state.CA.Signer()))
+		k.metrics.expires("ca", state.CA.Signer().Expires())
 	} else if !k.options.Certificates.OwnCA() {
 		k.metrics.expiry.DeleteLabelValues("ca")
 	}
@@ -101,7 +101,7 @@ func (k *Keeper) holdAgentCA(r ca.Record) error {
 	}
 	k.config.AgentCA.Set(agents)
 	k.held.agentCA = &r
-	k.metrics.expires("agent-ca", expiry(r.Signer()))
+	k.metrics.expires("agent-ca", r.Signer().Expires())
 	return nil
 }
 
@@ -112,7 +112,7 @@ func agentCA(r ca.Record, host string) (*agentca.CA, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaf, err := signer.SignServer(request, time.Now(), time.Until(expiry(signer)))
+	leaf, err := signer.SignServer(request, time.Now(), time.Until(signer.Expires()))
 	if err != nil {
 		return nil, err
 	}
@@ -130,12 +130,4 @@ func agentCA(r ca.Record, host string) (*agentca.CA, error) {
 		agents.Known = append(agents.Known, a.ID())
 	}
 	return agents, nil
-}
-
-func expiry(a ca.Authority) time.Time {
-	cert, err := a.Certificate()
-	if err != nil {
-		return time.Time{} // a parsed record has none such
-	}
-	return cert.NotAfter
 }

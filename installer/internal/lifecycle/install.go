@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/podplumb/podplumb/deployments"
@@ -150,12 +151,12 @@ func (r Run) apply(ctx context.Context, objects ...*unstructured.Unstructured) e
 	return nil
 }
 
-// changed goes by the generation where there is one, since a controller may write the status at any moment.
+// changed leaves out the status, which a controller may write at any moment, and who owns which field.
 func changed(before, after *unstructured.Unstructured) bool {
-	if after.GetGeneration() > 0 {
-		return before.GetGeneration() != after.GetGeneration()
+	for _, object := range []*unstructured.Unstructured{before, after} {
+		object.Object["metadata"], object.Object["status"] = nil, nil
 	}
-	return before.GetResourceVersion() != after.GetResourceVersion()
+	return !equality.Semantic.DeepEqual(before.Object, after.Object)
 }
 
 // RotateCA rolls the install's CAs over, or finishes a rollover that was interrupted.

@@ -45,7 +45,7 @@ func (in installation) preflight(ctx context.Context) error {
 		}
 	}
 	if o.Certificates.TLSSecret != "" {
-		_, err = certs.Inspect(ctx, in.Client, o.Certificates, nil, nil)
+		_, err = certs.Inspect(ctx, in.Client, o.Certificates, nil)
 	}
 	return err
 }

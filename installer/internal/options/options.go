@@ -93,7 +93,7 @@ func IDFlags(flags *pflag.FlagSet, id *names.Install) {
 		}
 		return validation.IsDNS1035Label(name)
 	}), "name", "the install's name, which starts the name of each of its objects")
-	flags.Var(objectName(&id.Namespace, validation.IsDNS1123Label), "namespace", "the namespace of the install's own objects")
+	flags.VarP(objectName(&id.Namespace, validation.IsDNS1123Label), "namespace", "n", "the namespace of the install's own objects")
 }
 
 // Validate checks what no flag can check alone. It reports every mistake at once.

@@ -47,37 +47,45 @@ func ProbeConfig(id names.Install, bundle []byte) *unstructured.Unstructured {
 	return manifest.Of(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: objectMeta(id, id.Probe()), Webhooks: []admissionv1.MutatingWebhook{entry}})
 }
 
-// Probe submits an annotated pod as a dry run, and returns nil if it came back injected.
+// Probe submits an annotated pod to the temporary configuration as a dry run, and returns nil if it came back injected.
 func Probe(ctx context.Context, c *kube.Client, o *options.Options) error {
+	return dryRun(ctx, c, o, metav1.ObjectMeta{Namespace: c.ID.Namespace, Labels: map[string]string{probeLabel: c.ID.Name}}, c.ID.Of(names.Webhook))
+}
+
+// ProbeIn is Probe through the real configuration, as a pod of that namespace would go.
+func ProbeIn(ctx context.Context, c *kube.Client, o *options.Options, namespace string) error {
+	return dryRun(ctx, c, o, metav1.ObjectMeta{Namespace: namespace}, "")
+}
+
+func dryRun(ctx context.Context, c *kube.Client, o *options.Options, meta metav1.ObjectMeta, serviceAccount string) error {
+	meta.GenerateName = c.ID.Probe() + "-"
+	meta.Annotations = map[string]string{string(annotation.Sysctls): probeSysctl.Name + "=" + probeSysctl.Value}
 	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
-	pod, err := c.CoreV1().Pods(c.ID.Namespace).Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: c.ID.Probe() + "-",
-			Labels:       map[string]string{probeLabel: c.ID.Name},
-			Annotations:  map[string]string{string(annotation.Sysctls): probeSysctl.Name + "=" + probeSysctl.Value},
-		},
-		Spec: manifest.Pod(c.ID.Of(names.Webhook), corev1.Container{
-			Name: "probe", Image: o.Injection.Image, Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
-		}, manifest.Placement{}),
-	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	container := corev1.Container{Name: "probe", Image: o.Injection.Image, Resources: corev1.ResourceRequirements{Requests: small, Limits: small}}
+	pod := &corev1.Pod{ObjectMeta: meta, Spec: manifest.Pod(serviceAccount, container, manifest.Placement{})}
+	pod, err := c.CoreV1().Pods(meta.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	if context := pod.Spec.SecurityContext; context == nil || !slices.Contains(context.Sysctls, probeSysctl) {
+	if security := pod.Spec.SecurityContext; security == nil || !slices.Contains(security.Sysctls, probeSysctl) {
 		return ErrNotInjected
 	}
 	return nil
 }
 
+// Unreachable reports whether an error from Probe means that the API server could not call a webhook of ours.
+func Unreachable(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed calling webhook") && strings.Contains(err.Error(), `.podplumb.io"`)
+}
+
 // Advice says what to do about an error from Probe.
 func Advice(err error, o *options.Options) string {
-	text := err.Error()
 	switch {
 	case errors.Is(err, ErrNotInjected):
 		return "check that the API server runs the MutatingAdmissionWebhook plugin"
-	case !strings.Contains(text, "failed calling webhook"):
+	case !Unreachable(err):
 		return fmt.Sprintf("let that policy admit a dry-run pod in namespace %s", o.ID.Namespace)
-	case strings.Contains(text, "x509:"):
+	case strings.Contains(err.Error(), "x509:"):
 		return fmt.Sprintf("check the API server's clock, and that secret/%s is signed by the CA bundle", o.Certificates.Secret(o.ID))
 	}
 	return fmt.Sprintf("let the control plane reach port %d of the webhook's pods. If it reaches only some ports, choose one with --port; "+

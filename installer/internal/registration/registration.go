@@ -114,6 +114,20 @@ func (c Config) foreign(name string) requirements {
 	})
 }
 
+// Differs names the first entry of wanted that c lacks, or has with another target, policy or scope.
+func (c Config) Differs(wanted Config) string {
+	for _, want := range wanted.Webhooks {
+		if !slices.ContainsFunc(c.Webhooks, func(got admissionv1.MutatingWebhook) bool {
+			return got.Name == want.Name && *got.FailurePolicy == *want.FailurePolicy &&
+				equality.Semantic.DeepEqual(got.ClientConfig.Service, want.ClientConfig.Service) &&
+				equality.Semantic.DeepEqual(got.NamespaceSelector, want.NamespaceSelector)
+		}) {
+			return want.Name
+		}
+	}
+	return ""
+}
+
 // Trusts reports whether every entry has exactly this bundle.
 func (c Config) Trusts(bundle []byte) bool {
 	return !slices.ContainsFunc(c.Webhooks, func(w admissionv1.MutatingWebhook) bool { return !slices.Equal(w.ClientConfig.CABundle, bundle) })
