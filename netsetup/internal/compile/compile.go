@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/pkg/errors"
-
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -24,7 +22,7 @@ func (e *EmptyVariable) Error() string {
 }
 
 // Compile makes the firewall for a plan whose sources are valid. It fails only
-// with an *EmptyVariable.
+// over a variable's value: with an *EmptyVariable if there is none.
 func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 	c := &compiler{sources: plan.Sources, facts: known}
 	rules := &ruleset.Ruleset{IPv6: known.IPv6, Conntrack: known.Conntrack}
@@ -43,8 +41,8 @@ func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 			rules.Sections = append(rules.Sections, section)
 		}
 	}
-	if c.empty != nil {
-		return nil, errors.WithStack(c.empty)
+	if c.err != nil {
+		return nil, c.err
 	}
 	return rules, nil
 }
@@ -52,7 +50,7 @@ func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 type compiler struct {
 	sources []profile.Source
 	facts   facts.Facts
-	empty   *EmptyVariable // the first one met
+	err     error // the first one met
 }
 
 var verdicts = map[profile.Verdict]ruleset.Verb{

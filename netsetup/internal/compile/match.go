@@ -1,10 +1,13 @@
 package compile
 
 import (
+	"cmp"
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/pkg/errors"
 	"go4.org/netipx"
 
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -94,13 +97,23 @@ func (m *matcher) names(interfaces []profile.Interface) []string {
 	for i, name := range interfaces {
 		names[i] = string(name)
 		if name == profile.Uplink {
-			if names[i] = m.facts.Uplink.For(m.family == ruleset.IPv6); names[i] == "" {
-				m.noValue(string(name))
-			}
+			names[i] = m.uplink()
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// uplink holds the kernel's name to the same alphabet as a user's, since it goes into rule files.
+func (m *matcher) uplink() string {
+	name := m.facts.Uplink.For(m.family == ruleset.IPv6)
+	var checked profile.Interface
+	if name == "" {
+		m.noValue(string(profile.Uplink))
+	} else if checked.UnmarshalText([]byte(name)) != nil || string(checked) != name || strings.ContainsAny(name, "*$") {
+		m.err = cmp.Or(m.err, errors.Errorf("%s: %s is %q, which no rule can name: rename the interface", m.origin, profile.Uplink, name))
+	}
+	return name
 }
 
 func (m *matcher) addresses(field ruleset.Field, is, not []profile.Address) {
@@ -164,9 +177,7 @@ func (m *matcher) target(address profile.Address) netip.Addr {
 }
 
 func (m *matcher) noValue(variable string) {
-	if m.empty == nil {
-		m.empty = &EmptyVariable{Variable: variable, Rule: m.origin}
-	}
+	m.err = cmp.Or(m.err, errors.WithStack(&EmptyVariable{Variable: variable, Rule: m.origin}))
 }
 
 // transport adds the tests of the protocol and of the fields inside its header.

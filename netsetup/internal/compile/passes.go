@@ -55,15 +55,17 @@ func (c *compiler) head(stage ruleset.Stage) []ruleset.Rule {
 			c.neighbourDiscovery(), c.control(pass), c.challengeReplies())
 	case ruleset.MarkOut:
 		return slices.Concat(c.control(pass), c.challengeReplies())
-	case ruleset.DNATOut, ruleset.SNAT:
+	case ruleset.DNATOut:
 		return c.control(pass)
+	case ruleset.SNAT:
+		return slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}), c.control(pass))
 	default:
 		return nil
 	}
 }
 
 func own(tests ...ruleset.Test) []ruleset.Rule {
-	return []ruleset.Rule{{Origin: ruleset.Origin{Path: "between the pod's own addresses"}, Tests: tests, Action: pass}}
+	return []ruleset.Rule{{Origin: ruleset.Origin{Path: "own traffic"}, Tests: tests, Action: pass}}
 }
 
 // neighbourDiscovery includes the multicast listener messages, without which a

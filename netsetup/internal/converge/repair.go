@@ -26,7 +26,7 @@ func (n *Namespace) RepairRules(ctx context.Context) ([]podstatus.Item, error) {
 	if err != nil || !applied.Changed {
 		return nil, err
 	}
-	return firewallDrift([]string{"it differed"}), nil
+	return firewallDrift(applied.Drift), nil
 }
 
 // RepairSysctls repairs the sysctls, and returns an error for those that it cannot write.

@@ -4,7 +4,10 @@ package firewall
 
 import (
 	"os"
+	"time"
 
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/iptables"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nft"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
@@ -21,12 +24,16 @@ type Options struct {
 	NetNS *os.File
 	// StateDir keeps the lock files and the NAT rules of the last apply.
 	StateDir string
+	// LockWait limits the wait for another program's lock. Left out, it is 10 seconds.
+	LockWait time.Duration
 }
 
 // Applied says what an Apply did.
 type Applied struct {
 	// Changed is false if the rules were in force already, and nothing was written.
 	Changed bool
+	// Drift says in words how the kernel differed.
+	Drift []string
 	// StaleFlows is the number of conntrack entries that were deleted.
 	StaleFlows int
 }
@@ -44,4 +51,13 @@ type Counter struct {
 	Rule    ruleset.Origin
 	Packets uint64
 	Bytes   uint64
+}
+
+// Render prints rules for `nft -f`, or in an iptables mode for iptables-restore
+// and ip6tables-restore.
+func Render(rules *ruleset.Ruleset, mode profile.FirewallMode) string {
+	if mode == profile.ModeIPTables || mode == profile.ModeIPTablesNFT || mode == profile.ModeIPTablesLegacy {
+		return iptables.Text(rules)
+	}
+	return nft.Text(rules)
 }

@@ -1,40 +1,196 @@
 package firewall
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
+	"github.com/golang/glog"
 	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
 
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/iptables"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nft"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-var errNoBackend = errors.New("this build has no firewall backend")
+// backend translates a Ruleset and reads it back. It knows no feature of a profile.
+type backend interface {
+	// Use says whether it holds rules of ours, and of other owners.
+	Use(context.Context) (ours, others bool, err error)
+	// Compare says how the kernel differs from the rules, and what they have counted.
+	Compare(context.Context, *ruleset.Ruleset) ([]string, layout.Counts, error)
+	// Converge puts the rules in force or changes nothing, and says how the kernel differed.
+	Converge(context.Context, *ruleset.Ruleset) ([]string, error)
+}
+
+// candidate is a backend, and why it is or is not the one to use.
+type candidate struct {
+	backend
+	mode     profile.FirewallMode
+	unusable error
+	reason   string
+}
 
 // Firewall is one namespace's packet filter. Its methods may be called from any goroutine.
-type Firewall struct{}
+type Firewall struct {
+	options Options
+	ns      *namespace
+	conn    *nfnl.Conn // nil without nf_tables
+	all     []*candidate
 
-// Open picks a backend, and writes nothing.
-func Open(context.Context, Options) (*Firewall, error) { return nil, errNoBackend }
+	mu sync.Mutex
+	// choices starts with the backend in use. The others are left only until it has taken a rule.
+	choices []*candidate
+	// applied is the ruleset of the last Apply that did all of its work.
+	applied *ruleset.Ruleset
+	// settled is a generation of nf_tables in which our rules were right, or 0.
+	settled uint32
+}
+
+// Open picks a backend, and writes nothing. Where the mode leaves a choice, the
+// first Apply is the probe: if the backend refuses its rules, the next one is tried.
+func Open(ctx context.Context, options Options) (*Firewall, error) {
+	return open(ctx, options, nfnl.Dial)
+}
+
+func open(ctx context.Context, options Options, dial func() (*nfnl.Conn, error)) (*Firewall, error) {
+	f, err := connect(options, dial)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.ns.enter(func() error { return f.choose(ctx) }); err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func connect(options Options, dial func() (*nfnl.Conn, error)) (*Firewall, error) {
+	options.Mode = cmp.Or(options.Mode, profile.ModeAuto)
+	options.StateDir = cmp.Or(options.StateDir, DefaultStateDir)
+	options.LockWait = cmp.Or(options.LockWait, 10*time.Second)
+	ns, err := pinNamespace(options.NetNS)
+	if err != nil {
+		return nil, err
+	}
+	f := &Firewall{options: options, ns: ns}
+	err = ns.enter(func() error {
+		conn, noTables := dial()
+		f.conn = conn
+		compat := &iptables.Backend{Variant: iptables.NFT, Conn: conn}
+		legacy := &iptables.Backend{Variant: iptables.Legacy, LockFile: xtablesLock(options.StateDir), LockWait: options.LockWait}
+		f.all = []*candidate{
+			{backend: nft.New(conn), mode: profile.ModeNFTables, unusable: noTables},
+			{backend: compat, mode: profile.ModeIPTablesNFT, unusable: cmp.Or(noTables, iptables.NFT.Installed())},
+			{backend: legacy, mode: profile.ModeIPTablesLegacy, unusable: cmp.Or(iptables.Legacy.Installed(), legacyAllowed())},
+		}
+		return nil
+	})
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// xtablesLock shares the lock of a host's other programs. A pod's containers
+// each have a /run of their own, and ours is read-only.
+func xtablesLock(stateDir string) string {
+	const customary = "/run/xtables.lock"
+	if path := os.Getenv("XTABLES_LOCKFILE"); path != "" {
+		return path
+	}
+	if strings.HasPrefix(stateDir, DefaultStateDir) && unix.Access(customary, unix.R_OK) == nil {
+		return customary
+	}
+	return filepath.Join(stateDir, "xtables.lock")
+}
+
+// legacyAllowed opens the kind of socket through which legacy iptables speaks, and asks a question of no length.
+func legacyAllowed() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.IPPROTO_RAW)
+	if err == nil {
+		const getInfo = 64
+		_, err = unix.GetsockoptInt(fd, unix.IPPROTO_IP, getInfo)
+		_ = unix.Close(fd)
+	}
+	if errors.Is(err, unix.EPERM) {
+		return errors.Wrap(err, "it needs root, or the capabilities NET_ADMIN and NET_RAW")
+	}
+	return nil // whether it works, only a rule can tell: the programs may load a module
+}
+
+func (f *Firewall) choose(ctx context.Context) error {
+	mode := f.options.Mode
+	allowed := slices.DeleteFunc(slices.Clone(f.all), func(c *candidate) bool {
+		return mode != c.mode && mode != profile.ModeAuto && (mode != profile.ModeIPTables || c.mode == profile.ModeNFTables)
+	})
+	f.choices = slices.DeleteFunc(slices.Clone(allowed), func(c *candidate) bool { return c.unusable != nil })
+	switch {
+	case len(f.choices) == 0:
+		return f.noBackend(allowed)
+	case len(allowed) == 1:
+		f.choices[0].reason = "the firewall mode names it"
+		return nil
+	}
+	rank := map[*candidate]int{}
+	for _, c := range f.choices {
+		ours, others, err := c.Use(ctx)
+		switch {
+		case err != nil:
+			glog.V(1).Infof("Cannot tell whether %s is in use: %v", c.mode, err)
+			c.reason = "no other backend works"
+		case ours:
+			c.reason, f.choices = "our rules are there already", []*candidate{c}
+			return nil
+		case others && c.mode != profile.ModeNFTables: // which also lists the tables of iptables-nft
+			rank[c], c.reason = 3, "other rules in this namespace use it"
+		case others:
+			rank[c], c.reason = 2, "other tables in this namespace use it"
+		default:
+			rank[c], c.reason = 1, "it is the first that works, and no rule in this namespace uses another"
+		}
+	}
+	slices.SortStableFunc(f.choices, func(a, b *candidate) int { return rank[b] - rank[a] })
+	return nil
+}
+
+func (f *Firewall) noBackend(tried []*candidate) error {
+	if len(tried) == 1 {
+		return errors.Wrapf(tried[0].unusable, "the firewall mode %s does not work here", tried[0].mode)
+	}
+	reasons := make([]string, len(tried))
+	for i, c := range tried {
+		reasons[i] = fmt.Sprintf("%s: %v", c.mode, c.unusable)
+	}
+	return errors.Errorf("no firewall backend works here, and rules need a runtime with netfilter (%s)", strings.Join(reasons, "; "))
+}
 
 // Backend is nftables, iptables-nft or iptables-legacy, and the reason for it.
-func (*Firewall) Backend() (profile.FirewallMode, string) { return "", "" }
-
-// Apply puts rules in force, in place of any earlier ones of ours.
-func (*Firewall) Apply(context.Context, *ruleset.Ruleset) (Applied, error) {
-	return Applied{}, errNoBackend
+// The first Apply may change it.
+func (f *Firewall) Backend() (profile.FirewallMode, string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.choices[0].mode, f.choices[0].reason
 }
-
-// Compare holds the kernel against rules, and writes nothing.
-func (*Firewall) Compare(context.Context, *ruleset.Ruleset) (Report, error) {
-	return Report{}, errNoBackend
-}
-
-// Watch signals when someone else may have changed the rules, until ctx ends.
-func (*Firewall) Watch(context.Context) (<-chan struct{}, error) { return nil, errNoBackend }
 
 // Close leaves the rules in force.
-func (*Firewall) Close() error { return errNoBackend }
-
-// Remove takes our rules out of every backend.
-func Remove(context.Context, Options) error { return errNoBackend }
+func (f *Firewall) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var err error
+	if f.conn != nil {
+		err, f.conn = f.conn.Close(), nil
+	}
+	return cmp.Or(err, f.ns.close())
+}

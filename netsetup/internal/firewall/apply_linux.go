@@ -1,0 +1,191 @@
+package firewall
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/flows"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+)
+
+// Apply puts rules in force, in place of any earlier ones of ours in any
+// backend. It writes nothing if they are in force already. After an error the
+// earlier rules still are.
+func (f *Firewall) Apply(ctx context.Context, rules *ruleset.Ruleset) (applied Applied, err error) {
+	err = f.write(ctx, func() error {
+		settle := f.countCommits()
+		if applied.Drift, err = f.converge(ctx, rules); err != nil {
+			return err
+		}
+		if applied.Changed = len(applied.Drift) > 0; applied.Changed || rules != f.applied {
+			moved, err := f.removeFromOthers(ctx, f.choices[0])
+			if err != nil {
+				glog.Warningf("The rules are in force, but older ones may be too: %v", err)
+			}
+			applied.Changed = applied.Changed || moved
+			applied.StaleFlows = f.forgetStaleFlows(rules, applied.Changed)
+		}
+		f.applied = rules
+		settle()
+		return nil
+	})
+	applied.Drift = abridged(applied.Drift)
+	return applied, err
+}
+
+// converge lets the choices try in turn, and keeps the first that takes the rules.
+func (f *Firewall) converge(ctx context.Context, rules *ruleset.Ruleset) ([]string, error) {
+	var failed []*candidate
+	for _, c := range f.choices {
+		drift, err := c.Converge(ctx, rules)
+		if err == nil {
+			if len(failed) > 0 {
+				c.reason = fmt.Sprintf("%s refused the rules: %v", failed[0].mode, failed[0].unusable)
+			}
+			if !rules.Empty() {
+				f.choices = []*candidate{c}
+			}
+			return drift, nil
+		}
+		if len(f.choices) == 1 || ctx.Err() != nil {
+			return nil, err
+		}
+		failed = append(failed, &candidate{mode: c.mode, unusable: err})
+	}
+	return nil, f.noBackend(failed)
+}
+
+// removeFromOthers reports whether any backend but keep held rules of ours.
+func (f *Firewall) removeFromOthers(ctx context.Context, keep *candidate) (removed bool, err error) {
+	for _, c := range f.all {
+		if c == keep || c.unusable != nil {
+			continue
+		}
+		ours, _, failure := c.Use(ctx)
+		if ours {
+			_, failure = c.Converge(ctx, &ruleset.Ruleset{})
+			removed = true
+		}
+		if failure != nil {
+			err = errors.Wrapf(failure, "removing our rules from %s", c.mode)
+		}
+	}
+	return removed, err
+}
+
+// forgetStaleFlows only warns of failures, since the rules are in force by now.
+// The record is written last, so that the next apply finishes what this one did not.
+func (f *Firewall) forgetStaleFlows(rules *ruleset.Ruleset, rewritten bool) int {
+	record := flows.Record(filepath.Join(f.options.StateDir, fmt.Sprintf("nat-%d.json", f.ns.inode)))
+	before, err := record.Load()
+	if err != nil {
+		glog.Warningf("Connections may keep their earlier NAT: %v", err)
+	}
+	if before.Empty() && f.applied != nil { // the record may not be writable
+		before = flows.NATOf(f.applied)
+	}
+	after := flows.NATOf(rules)
+	same := flows.Same(before, after)
+	// While the rules were damaged, connections may have begun without their NAT.
+	if same && (after.Empty() || !rewritten) {
+		return 0
+	}
+	deleted, err := flows.DeleteStale(before, after)
+	if err != nil {
+		glog.Warningf("Connections may keep their earlier NAT: %v", err)
+	} else if err := record.Store(after); err != nil {
+		glog.V(1).Infof("A later change of NAT by another process will not move open connections: %v", err)
+	}
+	return deleted
+}
+
+// Remove takes our rules out of every backend, whatever the options' mode. A
+// runtime without netfilter has none.
+func Remove(ctx context.Context, options Options) error {
+	f, err := connect(options, nfnl.Dial)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if denied := f.all[0].unusable; errors.Is(denied, unix.EPERM) {
+		return denied
+	}
+	return f.write(ctx, func() error {
+		removed, err := f.removeFromOthers(ctx, nil)
+		if err == nil {
+			f.forgetStaleFlows(&ruleset.Ruleset{}, removed)
+		}
+		return err
+	})
+}
+
+// Compare holds the kernel against rules, and writes nothing.
+func (f *Firewall) Compare(ctx context.Context, rules *ruleset.Ruleset) (report Report, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var counts layout.Counts
+	if err := f.ns.enter(func() error {
+		report.Drift, counts, err = f.choices[0].Compare(ctx, rules)
+		return err
+	}); err != nil {
+		return Report{}, err
+	}
+	report.Drift = abridged(report.Drift)
+	for _, section := range rules.Sections {
+		var last ruleset.Origin
+		for _, rule := range section.Rules() {
+			if rule.Origin.Name != "" && rule.Origin != last {
+				count := counts[layout.Comment(rule.Origin)]
+				report.Counters = append(report.Counters, Counter{rule.Origin, count.Packets, count.Bytes})
+			}
+			last = rule.Origin
+		}
+	}
+	return report, nil
+}
+
+func abridged(drift []string) []string {
+	const most = 8
+	if len(drift) <= most {
+		return drift
+	}
+	return append(drift[:most], fmt.Sprintf("and %d more differences", len(drift)-most))
+}
+
+// write runs change in the namespace, while no other podplumb process writes there.
+func (f *Firewall) write(ctx context.Context, change func() error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	// Under a read-only root there is no lock, and nobody to share one with.
+	_ = os.MkdirAll(f.options.StateDir, 0o700)
+	if lock, err := os.OpenFile(filepath.Join(f.options.StateDir, "firewall.lock"), os.O_CREATE|os.O_RDONLY, 0o600); err == nil {
+		defer lock.Close()
+		if err := awaitLock(ctx, lock, f.options.LockWait); err != nil {
+			return err
+		}
+	}
+	return f.ns.enter(change)
+}
+
+func awaitLock(ctx context.Context, lock *os.File, limit time.Duration) error {
+	for deadline := time.Now().Add(limit); errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); {
+		if time.Now().After(deadline) {
+			return errors.Errorf("another netsetup held the lock %s for %v: end it, or try again later", lock.Name(), limit)
+		}
+		select {
+		case <-ctx.Done():
+			return errors.WithStack(ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return nil
+}

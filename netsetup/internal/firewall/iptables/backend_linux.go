@@ -1,0 +1,225 @@
+package iptables
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+)
+
+// Backend keeps our chains in the namespace of the calling thread.
+type Backend struct {
+	Variant Variant
+	// Conn reaches the kernel that NFT works on. Legacy has none.
+	Conn *nfnl.Conn
+	// LockFile is what keeps two legacy programs from undoing each other's
+	// changes, and LockWait how long to wait for it.
+	LockFile string
+	LockWait time.Duration
+
+	// The last ruleset and its text: an agent asks about the same one again and again.
+	rules  *ruleset.Ruleset
+	wanted state
+}
+
+func (b *Backend) want(rules *ruleset.Ruleset) state {
+	if rules != b.rules {
+		b.rules, b.wanted = rules, newState(rules, "")
+	}
+	return b.wanted
+}
+
+// Use says whether the variant holds rules of ours, and of other owners.
+func (b *Backend) Use(ctx context.Context) (ours, others bool, err error) {
+	if b.Variant == NFT {
+		mine, others, err := b.survey()
+		return len(mine) > 0, others, err
+	}
+	all, err := b.save(ctx)
+	for _, s := range all {
+		ours, others = ours || len(s.ours) > 0, others || s.others > 0
+	}
+	return ours, others, err
+}
+
+// survey gives the families in which we may have chains, without starting a program.
+func (b *Backend) survey() (ours map[ruleset.Family]string, others bool, err error) {
+	ours = map[ruleset.Family]string{}
+	if b.Variant == Legacy {
+		// A legacy table exists in a namespace only once some program has used it.
+		for family, file := range map[ruleset.Family]string{ruleset.IPv4: "ip_tables_names", ruleset.IPv6: "ip6_tables_names"} {
+			if names, err := os.ReadFile("/proc/thread-self/net/" + file); len(names) > 0 || errors.Is(err, os.ErrPermission) {
+				ours[family] = ""
+			}
+		}
+		return ours, false, nil
+	}
+	byNumber := map[uint8]ruleset.Family{unix.NFPROTO_IPV4: ruleset.IPv4, unix.NFPROTO_IPV6: ruleset.IPv6}
+	err = b.Conn.Get(nfnl.Message{Type: unix.NFT_MSG_GETCHAIN, Flags: unix.NLM_F_DUMP}, func(m nfnl.Message) {
+		family, known := byNumber[m.Family]
+		name := m.Attrs.GetText(unix.NFTA_CHAIN_NAME)
+		switch {
+		case !known || !slices.Contains(tableNames, tableName(m.Attrs.GetText(unix.NFTA_CHAIN_TABLE))):
+		case strings.HasPrefix(name, ChainPrefix):
+			ours[family] = ""
+		case name == strings.ToUpper(name) && m.Attrs.GetNumber(unix.NFTA_CHAIN_USE) > 0: // nft's users write lower case
+			others = true
+		}
+	})
+	return ours, others, errors.Wrap(err, "listing the chains of iptables-nft")
+}
+
+func (b *Backend) save(ctx context.Context) (map[ruleset.Family]saved, error) {
+	inputs, _, err := b.survey()
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := b.run(ctx, inputs, "save", "--counters")
+	all := map[ruleset.Family]saved{}
+	for family, output := range outputs {
+		if err == nil {
+			all[family], err = parseSaved(output)
+		}
+	}
+	return all, err
+}
+
+func (b *Backend) read(ctx context.Context) (state, layout.Counts, error) {
+	all, err := b.save(ctx)
+	got, counts := state{}, layout.Counts{}
+	for family, s := range all {
+		if len(s.ours) > 0 {
+			got[family] = s.ours
+		}
+		for comment, count := range s.counts {
+			counts.Add(comment, count)
+		}
+	}
+	return got, counts, err
+}
+
+// changes holds a change for each family.
+type changes map[ruleset.Family]*change
+
+func planAll(want, got state) changes {
+	all := changes{}
+	for _, family := range families {
+		all[family] = plan(want[family], got[family])
+		if len(got[family]) == 0 && len(want[family]) > 0 {
+			all[family].drift = []string{"all of our chains are missing"}
+		}
+	}
+	return all
+}
+
+func (all changes) drift() (drift []string) {
+	for _, family := range families {
+		for _, difference := range all[family].drift {
+			drift = append(drift, fmt.Sprintf("in IPv%d, %s", family, difference))
+		}
+	}
+	return drift
+}
+
+// Compare says how the kernel differs from rules, and what its rules have counted.
+func (b *Backend) Compare(ctx context.Context, rules *ruleset.Ruleset) ([]string, layout.Counts, error) {
+	got, counts, err := b.read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return planAll(b.want(rules), got).drift(), counts, nil
+}
+
+// Converge makes the kernel match rules, and says how it differed. If that
+// fails, it puts back what was there before.
+func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset) ([]string, error) {
+	before, _, err := b.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := planAll(b.want(rules), before)
+	if b.divides(all, func(c *change) []edit { return c.enter }) {
+		// A damaged list is too long to rewrite in one transaction. A copy under
+		// other names can be staged, and serves while the list is staged anew.
+		if err = b.moveTo(ctx, newState(rules, "detour")); err == nil {
+			err = b.moveTo(ctx, b.wanted)
+		}
+	} else {
+		err = b.carryOut(ctx, all, len(before) == 0)
+	}
+	if err == nil {
+		return all.drift(), nil
+	}
+	if rollback := b.moveTo(context.WithoutCancel(ctx), before); rollback != nil {
+		return nil, errors.Wrapf(err, "the earlier rules could not be put back (%v) after this", rollback)
+	}
+	return nil, err
+}
+
+func (b *Backend) moveTo(ctx context.Context, want state) error {
+	got, _, err := b.read(ctx)
+	if err != nil {
+		return err
+	}
+	return b.carryOut(ctx, planAll(want, got), false)
+}
+
+func (b *Backend) carryOut(ctx context.Context, all changes, first bool) error {
+	if first && !b.divides(all, (*change).atOnce) {
+		return b.restore(ctx, all, (*change).atOnce) // with no earlier rules to protect, one process is enough
+	}
+	if err := b.restore(ctx, all, func(c *change) []edit { return c.stage }); err != nil {
+		return err
+	}
+	if err := b.restore(ctx, all, func(c *change) []edit { return c.enter }); err != nil {
+		return err
+	}
+	if b.Variant == NFT && len(all[ruleset.IPv4].sweep)+len(all[ruleset.IPv6].sweep) > 0 {
+		nfnl.AwaitPackets()
+	}
+	if err := b.restore(ctx, all, func(c *change) []edit { return c.sweep }); err != nil {
+		glog.Warningf("The new rules are in force, but the next apply must delete some unused old ones: %v", err)
+	}
+	return nil
+}
+
+// limit is the weight that one transaction may have, or 0 for any. In a user
+// namespace iptables-nft has a socket buffer of the node's default size.
+func (b *Backend) limit() int {
+	if b.Variant == NFT && b.Conn.Confined {
+		return 200_000
+	}
+	return 0
+}
+
+func (b *Backend) divides(all changes, step func(*change) []edit) bool {
+	return b.limit() > 0 && slices.ContainsFunc(families, func(family ruleset.Family) bool {
+		edits := step(all[family])
+		_, commits := script(edits, b.limit())
+		return commits > len(edits)
+	})
+}
+
+func (b *Backend) restore(ctx context.Context, all changes, step func(*change) []edit) error {
+	inputs, total := map[ruleset.Family]string{}, 0
+	for family, c := range all {
+		if input, commits := script(step(c), b.limit()); commits > 0 {
+			inputs[family], total = input, total+commits
+		}
+	}
+	_, err := b.run(ctx, inputs, "restore", b.restoreArgs()...)
+	if err == nil && b.Variant == NFT {
+		b.Conn.Commits += uint32(total)
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package iptables
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+)
+
+// edit is input to iptables-restore for one table.
+type edit struct {
+	table   tableName
+	declare []string
+	lines   []string
+}
+
+func (e *edit) write(chain string, rules []string) {
+	e.declare, e.lines = append(e.declare, declare(chain)), append(e.lines, appendAll(chain, rules)...)
+}
+
+func (e edit) empty() bool { return len(e.declare)+len(e.lines) == 0 }
+
+func (e edit) and(next edit) edit {
+	return edit{e.table, slices.Concat(e.declare, next.declare), slices.Concat(e.lines, next.lines)}
+}
+
+// change is the way from one family's actual tables to the wanted ones, in three steps.
+type change struct {
+	// drift says what differs.
+	drift []string
+	// stage adds chains that nothing leads to yet. That tests their rules on the kernel.
+	stage []edit
+	// enter is what packets notice. Each edit is one transaction.
+	enter []edit
+	// sweep deletes the chains that nothing leads to any more.
+	sweep []edit
+}
+
+func plan(want, got tables) *change {
+	c := &change{}
+	for _, name := range tableNames {
+		c.table(name, want[name], got[name])
+	}
+	// Tables commit one at a time. While marks and NAT change, both the old and the
+	// new filters stand, so no packet gets past the filter of the version that translated it.
+	if old := got[filter]; len(c.enter) > 1 && c.enter[0].table == filter && len(old.jumps) > 0 {
+		between := bothFilters(old, want[filter])
+		first, last := &change{}, &change{}
+		first.table(filter, between, old)
+		last.table(filter, want[filter], between)
+		c.stage = append(first.stage, slices.DeleteFunc(c.stage, isFilter)...)
+		c.enter = slices.Concat(first.enter, c.enter[1:], last.enter)
+		c.sweep = append(last.sweep, slices.DeleteFunc(c.sweep, isFilter)...)
+	}
+	return c
+}
+
+func isFilter(e edit) bool { return e.table == filter }
+
+// bothFilters gives a table in which a packet must pass the old filters and then the new.
+func bothFilters(old, next table) table {
+	both := tables{}.ensure(filter)
+	maps.Copy(both.chains, old.chains)
+	maps.Copy(both.jumps, old.jumps)
+	maps.Copy(both.chains, next.chains)
+	maps.Copy(both.jumps, next.jumps)
+	for _, jumps := range next.jumps {
+		entry := valueOf(jumps[0].rule, "-j")
+		if was := old.chains[entry]; len(was) > 0 && !slices.EqualFunc(was, next.chains[entry], sameRule) {
+			kept := ChainPrefix + "was-" + layout.Digest(strings.Join(was, "\n"))
+			both.chains[kept], both.chains[entry] = was, append([]string{"-j " + kept}, next.chains[entry]...)
+		}
+	}
+	return both
+}
+
+func (c *change) table(name tableName, want, got table) {
+	stage, enter, sweep := edit{table: name}, edit{table: name}, edit{table: name}
+	note := func(chain, what string) {
+		c.drift = append(c.drift, fmt.Sprintf("the %s chain %s %s", name, chain, what))
+	}
+	for _, chain := range keysOfBoth(want.chains, got.chains) {
+		wantRules, wanted := want.chains[chain]
+		gotRules, exists := got.chains[chain]
+		difference := layout.Difference(wantRules, len(gotRules), func(i int) bool { return sameRule(wantRules[i], gotRules[i]) })
+		switch {
+		case !exists:
+			note(chain, "is missing")
+			stage.write(chain, wantRules)
+		case !wanted:
+			note(chain, "should not exist")
+			sweep.declare, sweep.lines = append(sweep.declare, declare(chain)), append(sweep.lines, "-X "+chain)
+		case difference != "":
+			note(chain, difference)
+			enter.write(chain, wantRules)
+		}
+	}
+	for _, chain := range keysOfBoth(want.jumps, got.jumps) {
+		if difference := jumpDifference(want.jumps[chain], got.jumps[chain]); difference != "" {
+			note(chain, difference)
+			for _, j := range got.jumps[chain] {
+				enter.lines = append(enter.lines, "-D "+chain+" "+j.rule)
+			}
+			enter.lines = append(enter.lines, insertAll(chain, want.jumps[chain])...)
+		}
+	}
+	c.stage, c.enter, c.sweep = appendEdit(c.stage, stage), appendEdit(c.enter, enter), appendEdit(c.sweep, sweep)
+}
+
+func appendEdit(edits []edit, e edit) []edit {
+	if e.empty() {
+		return edits
+	}
+	return append(edits, e)
+}
+
+func jumpDifference(want, got []jump) string {
+	switch {
+	case slices.Equal(want, got):
+		return ""
+	case len(got) == 0:
+		return fmt.Sprintf("lacks the jump `%s`", want[0].rule)
+	case len(want) == 1 && len(got) == 1 && want[0].rule == got[0].rule:
+		return fmt.Sprintf("has the jump `%s` in place %d, not first", got[0].rule, got[0].place)
+	}
+	return fmt.Sprintf("has the jump `%s`, which it should not", got[len(got)-1].rule)
+}
+
+// atOnce joins the stage to the step that enters it, for a first apply.
+func (c *change) atOnce() []edit {
+	var edits []edit
+	for _, name := range tableNames {
+		all := edit{table: name}
+		for _, e := range slices.Concat(c.stage, c.enter) {
+			if e.table == name {
+				all = all.and(e)
+			}
+		}
+		edits = appendEdit(edits, all)
+	}
+	return edits
+}
+
+// weight is a little more than the bytes that iptables-nft sends for a line.
+func weight(line string) int {
+	const rule, extension = 400, 350
+	if !strings.HasPrefix(line, "-A ") {
+		return rule / 2
+	}
+	return rule + extension*strings.Count(line, "-m ")
+}
+
+// script gives the input for the edits, and the number of its transactions. It
+// divides an edit that weighs more than limit, unless that is zero.
+func script(edits []edit, limit int) (input string, commits int) {
+	var out strings.Builder
+	for _, e := range edits {
+		load := 0
+		for _, line := range slices.Concat(e.declare, e.lines) {
+			if limit > 0 && load > 0 && load+weight(line) > limit {
+				out.WriteString("COMMIT\n")
+				load = 0
+			}
+			if load == 0 {
+				out.WriteString("*" + string(e.table) + "\n")
+				commits++
+			}
+			out.WriteString(line)
+			out.WriteByte('\n')
+			load += weight(line)
+		}
+		out.WriteString("COMMIT\n")
+	}
+	return out.String(), commits
+}

@@ -1,0 +1,203 @@
+package iptables
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// dialect writes one family's rules, with each option as iptables-save prints it.
+type dialect struct{ family ruleset.Family }
+
+func (dialect) Split(test ruleset.Test) []ruleset.Test {
+	switch test.Field {
+	case ruleset.From, ruleset.To:
+		var ranges []netipx.IPRange
+		for _, r := range test.Addresses {
+			for _, prefix := range r.Prefixes() {
+				ranges = append(ranges, netipx.RangeOfPrefix(prefix))
+			}
+		}
+		test.Addresses = ranges
+	case ruleset.ICMPType:
+		var types []ruleset.Span
+		for _, span := range test.Spans {
+			for n := span.From; n <= span.To; n++ {
+				types = append(types, ruleset.Span{From: n, To: n})
+			}
+		}
+		test.Spans = types
+	case ruleset.Port, ruleset.SourcePort:
+		return multiports(test)
+	default:
+	}
+	return layout.OneByOne(test)
+}
+
+// multiports fills the 15 slots of each match. A range takes two.
+func multiports(test ruleset.Test) (tests []ruleset.Test) {
+	spans, free := test.Spans, 0
+	for _, span := range spans {
+		slots := 1 + int(min(span.To-span.From, 1))
+		if slots > free {
+			test.Spans = nil
+			tests, free = append(tests, test), 15
+		}
+		last := &tests[len(tests)-1]
+		last.Spans, free = append(last.Spans, span), free-slots
+	}
+	return tests
+}
+
+// Fits knows that a rule has one place for each address and interface, and that
+// negating a protocol's field would still ask for the protocol.
+func (dialect) Fits(tests []ruleset.Test) bool {
+	seen := map[ruleset.Field]bool{}
+	for _, test := range tests {
+		once := len(test.Addresses)+len(test.Interfaces) > 0
+		if (once && seen[test.Field]) || (test.Not && len(test.Protocols) > 0) {
+			return false
+		}
+		seen[test.Field] = true
+	}
+	return true
+}
+
+func (d dialect) Write(line layout.Line) string {
+	var words []string
+	if protocol := line.Protocol(); protocol.HasPorts() {
+		words = append(words, "-p "+protocol.String())
+	} else if protocol != 0 {
+		words = append(words, "-p "+strconv.Itoa(int(protocol)))
+	}
+	for _, test := range line.Tests {
+		if test.Field != ruleset.Proto {
+			words = append(words, d.test(test))
+		}
+	}
+	if comment := layout.Comment(line.Origin); comment != "" {
+		words = append(words, `-m comment --comment "`+comment+`"`)
+	}
+	return strings.Join(append(words, d.action(line)), " ")
+}
+
+func (d dialect) test(test ruleset.Test) string {
+	not, policy := "", "ipsec"
+	if test.Not {
+		not, policy = "! ", "none"
+	}
+	switch test.Field {
+	case ruleset.From:
+		return not + "-s " + prefix(test)
+	case ruleset.To:
+		return not + "-d " + prefix(test)
+	case ruleset.In:
+		return not + "-i " + strings.Replace(test.Interfaces[0], "*", "+", 1)
+	case ruleset.Out:
+		return not + "-o " + strings.Replace(test.Interfaces[0], "*", "+", 1)
+	case ruleset.SYN:
+		return "-m tcp --tcp-flags SYN,RST SYN"
+	case ruleset.Port:
+		return ports("--dport", test)
+	case ruleset.SourcePort:
+		return ports("--sport", test)
+	case ruleset.ICMPType:
+		if d.family == ruleset.IPv6 {
+			return "-m icmp6 --icmpv6-type " + test.Spans[0].String()
+		}
+		return "-m icmp --icmp-type " + test.Spans[0].String()
+	case ruleset.UID:
+		return "-m owner " + not + "--uid-owner " + test.Spans[0].String()
+	case ruleset.GID:
+		return "-m owner " + not + "--gid-owner " + test.Spans[0].String()
+	case ruleset.Mark:
+		return "-m mark " + not + "--mark " + test.Marks[0].String()
+	case ruleset.ConnMark:
+		return "-m connmark " + not + "--mark " + test.Marks[0].String()
+	case ruleset.State:
+		states := make([]string, len(test.States))
+		for i, state := range test.States {
+			states[i] = strings.ToUpper(string(state))
+		}
+		return "-m conntrack --ctstate " + strings.Join(states, ",")
+	case ruleset.Reply:
+		return "-m conntrack --ctdir REPLY"
+	case ruleset.DNATed:
+		return "-m conntrack --ctstate DNAT"
+	case ruleset.ToLocal:
+		return "-m addrtype " + not + "--dst-type LOCAL"
+	case ruleset.IPsecIn:
+		return "-m policy --dir in --pol " + policy
+	case ruleset.IPsecOut:
+		return "-m policy --dir out --pol " + policy
+	default:
+		panic("iptables has no match for the field " + test.Field)
+	}
+}
+
+func prefix(test ruleset.Test) string {
+	p, _ := test.Addresses[0].Prefix() // Split saw to it
+	return p.String()
+}
+
+func ports(option string, test ruleset.Test) string {
+	spans := make([]string, len(test.Spans))
+	for i, span := range test.Spans {
+		spans[i] = strings.Replace(span.String(), "-", ":", 1)
+	}
+	// SCTP's own match is in a module that few nodes load.
+	if protocol := test.Protocols[0]; len(spans) == 1 && protocol != profile.SCTP {
+		return fmt.Sprintf("-m %s %s %s", protocol, option, spans[0])
+	}
+	return fmt.Sprintf("-m multiport %ss %s", option, strings.Join(spans, ","))
+}
+
+func (d dialect) action(line layout.Line) string {
+	action := line.Action
+	switch action.Verb {
+	case ruleset.Pass: // ACCEPT would keep other owners' rules from running
+		return "-j RETURN"
+	case ruleset.Drop:
+		return "-j DROP"
+	case layout.Jump:
+		return "-j " + line.Chain
+	case layout.Goto:
+		return "-g " + line.Chain
+	case ruleset.Reject:
+		return "-j REJECT --reject-with " + d.rejection(line.Protocol())
+	case ruleset.Masquerade:
+		return "-j MASQUERADE"
+	case ruleset.SetSource:
+		return "-j SNAT --to-source " + action.Target()
+	case ruleset.SetDest:
+		return "-j DNAT --to-destination " + action.Target()
+	case ruleset.Redirect:
+		return "-j REDIRECT --to-ports " + action.Target()
+	case ruleset.SetMark, layout.Flip: // whose mask is empty
+		return fmt.Sprintf("-j MARK --set-xmark %#x/%#x", action.Mark.Value, action.Mark.Mask)
+	case ruleset.SetConnMark:
+		return fmt.Sprintf("-j CONNMARK --set-xmark %#x/%#x", action.Mark.Value, action.Mark.Mask)
+	case ruleset.ClampMSS:
+		if action.Size == 0 {
+			return "-j TCPMSS --clamp-mss-to-pmtu"
+		}
+		return fmt.Sprint("-j TCPMSS --set-mss ", action.Size)
+	}
+	panic("iptables has no target for the verb " + action.Verb)
+}
+
+func (d dialect) rejection(protocol profile.Protocol) string {
+	switch {
+	case protocol == profile.TCP:
+		return "tcp-reset"
+	case d.family == ruleset.IPv6:
+		return "icmp6-port-unreachable"
+	}
+	return "icmp-port-unreachable"
+}

@@ -1,0 +1,101 @@
+package iptables
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+)
+
+// Variant is one of the two implementations of iptables, as its programs are named.
+type Variant string
+
+// The variants.
+const (
+	NFT    Variant = "nft"
+	Legacy Variant = "legacy"
+)
+
+// Installed says which of the variant's programs is missing, if any.
+func (v Variant) Installed() error {
+	_, err := v.find(ruleset.IPv4, "restore")
+	return err
+}
+
+// find also looks where distributions keep the programs that are off a user's PATH.
+func (v Variant) find(family ruleset.Family, verb string) (string, error) {
+	name := "iptables-" + string(v) + "-" + verb
+	if family == ruleset.IPv6 {
+		name = "ip6" + name[len("ip"):]
+	}
+	for _, dir := range []string{"", "/usr/sbin", "/sbin"} {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.Errorf("%s is not on the PATH: install iptables 1.8 or later", name)
+}
+
+// run starts a program for each family that has an input, all at once, and gives their outputs.
+func (b *Backend) run(ctx context.Context, inputs map[ruleset.Family]string, verb string, args ...string) (map[ruleset.Family]string, error) {
+	type process struct {
+		cmd            *exec.Cmd
+		stdout, stderr strings.Builder
+	}
+	var (
+		processes = map[ruleset.Family]*process{}
+		failure   error
+	)
+	for family, input := range inputs {
+		path, err := b.Variant.find(family, verb)
+		p := &process{cmd: exec.CommandContext(ctx, path, args...)}
+		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(input), &p.stdout, &p.stderr
+		p.cmd.Env = append(os.Environ(), "XTABLES_LOCKFILE="+b.LockFile)
+		if err == nil {
+			err = errors.Wrapf(p.cmd.Start(), "starting %s", path) // on this thread, and so in its namespace
+		}
+		if failure = cmp.Or(failure, err); err == nil {
+			processes[family] = p
+		}
+	}
+	outputs := map[ruleset.Family]string{}
+	for _, family := range families {
+		if p := processes[family]; p != nil {
+			if err := p.cmd.Wait(); err != nil {
+				failure = cmp.Or(failure, b.explain(p.cmd, cmp.Or(ctx.Err(), err), p.stderr.String()))
+			}
+			outputs[family] = p.stdout.String()
+		}
+	}
+	return outputs, failure
+}
+
+func (b *Backend) explain(cmd *exec.Cmd, err error, stderr string) error {
+	name := filepath.Base(cmd.Path)
+	said, _, _ := strings.Cut(stderr, "Try `")
+	said = strings.Join(strings.Fields(said), " ")
+	switch {
+	case strings.Contains(said, "xtables lock"):
+		return errors.Errorf("%s: another program held the lock %s for %v: end it, or try again later", name, b.LockFile, b.LockWait)
+	case strings.Contains(said, "lock file"):
+		return errors.Errorf("%s: %s: mount a writable volume at %s", name, said, filepath.Dir(b.LockFile))
+	case said == "":
+		return errors.Wrap(err, name)
+	}
+	return errors.Errorf("%s failed: %s", name, said)
+}
+
+func (b *Backend) restoreArgs() []string {
+	if b.Variant == Legacy {
+		return []string{"--noflush", "--wait", strconv.Itoa(max(1, int(b.LockWait/time.Second)))}
+	}
+	return []string{"--noflush"}
+}

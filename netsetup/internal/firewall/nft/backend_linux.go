@@ -1,0 +1,128 @@
+package nft
+
+import (
+	"context"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+)
+
+// attempts is how often to start again when another program changes the table meanwhile.
+const attempts = 3
+
+// Backend keeps our table in the connection's namespace.
+type Backend struct {
+	conn *nfnl.Conn
+	// The last ruleset and its encoding: an agent asks about the same one again and again.
+	rules  *ruleset.Ruleset
+	wanted *wanted
+}
+
+// New makes a backend that borrows conn.
+func New(conn *nfnl.Conn) *Backend { return &Backend{conn: conn} }
+
+func (b *Backend) want(rules *ruleset.Ruleset) (*wanted, error) {
+	if rules != b.rules {
+		w, err := encode(rules, "")
+		if err != nil {
+			return nil, err
+		}
+		b.rules, b.wanted = rules, w
+	}
+	return b.wanted, nil
+}
+
+// Compare says how the kernel differs from rules, and what its rules have counted.
+func (b *Backend) Compare(_ context.Context, rules *ruleset.Ruleset) ([]string, layout.Counts, error) {
+	w, err := b.want(rules)
+	if err != nil {
+		return nil, nil, err
+	}
+	a, err := b.read(w)
+	if err != nil {
+		return nil, nil, err
+	}
+	return plan(w, a).drift, a.counts, nil
+}
+
+// Converge makes the kernel match rules, and says how it differed.
+func (b *Backend) Converge(_ context.Context, rules *ruleset.Ruleset) ([]string, error) {
+	w, err := b.want(rules)
+	if err != nil {
+		return nil, err
+	}
+	for attempt := 1; ; attempt++ {
+		drift, err := b.converge(w, true)
+		raced := errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EBUSY)
+		switch {
+		case raced && attempt < attempts:
+			continue
+		case errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP):
+			return nil, errors.Wrap(err, "the kernel lacks an nftables module that these rules need: load it on the node, or choose another firewall mode")
+		}
+		return drift, errors.Wrap(err, "writing the nftables rules")
+	}
+}
+
+func (b *Backend) converge(w *wanted, mayDetour bool) ([]string, error) {
+	a, err := b.read(w)
+	if err != nil {
+		return nil, err
+	}
+	c := plan(w, a)
+	if mayDetour && !b.conn.Fits(c.enter) {
+		// A damaged list is too long to rewrite in one transaction. A copy under
+		// other names can be staged, and serves while the list is staged anew.
+		detour, err := encode(b.rules, "detour")
+		if err == nil {
+			_, err = b.converge(detour, false)
+		}
+		if err == nil {
+			_, err = b.converge(w, false)
+		}
+		return c.drift, err
+	}
+	if err := b.conn.Commit(c.stage); err != nil {
+		return nil, b.undo(c, err)
+	}
+	if err := b.conn.Commit(c.enter); err != nil {
+		return nil, b.undo(c, err)
+	}
+	if a.dormant && len(w.chains) > 0 { // the kernel takes this only in a transaction of its own
+		if err := b.conn.Commit([]nfnl.Message{addTable(0)}); err != nil {
+			return nil, err
+		}
+	}
+	if len(c.sweep) > 0 {
+		nfnl.AwaitPackets()
+		if err := b.conn.Commit(c.sweep); err != nil {
+			glog.Warningf("The new rules are in force, but the next apply must delete some unused old ones: %v", err)
+		}
+	}
+	return c.drift, nil
+}
+
+// undo may fail, as when nothing was staged. What is left meets no packet, and the next apply sweeps it.
+func (b *Backend) undo(c *change, cause error) error {
+	if !errors.Is(cause, unix.EEXIST) { // then what is there is another writer's
+		_ = b.conn.Commit(c.undo)
+	}
+	return cause
+}
+
+// Use says whether nftables holds our table, and tables of other owners.
+func (b *Backend) Use(context.Context) (ours, others bool, err error) {
+	err = b.conn.Get(nfnl.Message{Type: unix.NFT_MSG_GETTABLE, Flags: unix.NLM_F_DUMP}, func(m nfnl.Message) {
+		if m.Family == unix.NFPROTO_INET && m.Attrs.GetText(unix.NFTA_TABLE_NAME) == TableName {
+			ours = true
+		} else {
+			others = true
+		}
+	})
+	return ours, others, errors.Wrap(err, "listing the nftables tables")
+}

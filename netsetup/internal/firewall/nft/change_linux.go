@@ -1,0 +1,129 @@
+package nft
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+)
+
+// change is the way from the actual table to the wanted one, in three steps.
+type change struct {
+	// drift says what differs.
+	drift []string
+	// stage adds sets and chains that nothing leads to yet, in any number of transactions.
+	stage []nfnl.Message
+	// enter is the one transaction that packets notice.
+	enter []nfnl.Message
+	// sweep deletes what nothing leads to any more.
+	sweep []nfnl.Message
+	// undo takes back a stage that was not entered.
+	undo []nfnl.Message
+}
+
+func (c *change) note(format string, args ...any) {
+	c.drift = append(c.drift, fmt.Sprintf(format, args...))
+}
+
+const ourTable = "the table inet " + TableName
+
+func plan(w *wanted, a *actual) *change {
+	switch {
+	case len(w.chains) == 0 && !a.exists:
+		return &change{}
+	case len(w.chains) == 0:
+		return &change{drift: []string{ourTable + " should not exist"}, enter: []nfnl.Message{deleteTable()}}
+	case !a.exists:
+		return fromNothing(w, ourTable+" is missing")
+	case w.clashes(a):
+		c := fromNothing(w, ourTable+" has a chain or a set of the wrong kind")
+		return &change{drift: c.drift, enter: slices.Concat([]nfnl.Message{deleteTable()}, c.stage, c.enter)}
+	}
+	c := &change{}
+	if a.dormant {
+		c.note("%s is dormant", ourTable)
+	}
+	c.sets(w, a)
+	c.chains(w, a)
+	c.strays(w, a)
+	return c
+}
+
+func fromNothing(w *wanted, drift string) *change {
+	c := plan(w, &actual{exists: true})
+	c.drift, c.stage, c.undo = []string{drift}, slices.Insert(c.stage, 0, addTable(create)), []nfnl.Message{deleteTable()}
+	return c
+}
+
+// clashes reports whether a name that we need is taken by something that cannot be changed into it.
+func (w *wanted) clashes(a *actual) bool {
+	return slices.ContainsFunc(w.chains, func(c *layout.Chain) bool {
+		return a.chains[c.Name] != nil && a.chains[c.Name].hook != w.hooks[c.Name]
+	}) || slices.ContainsFunc(w.sets, func(s *set) bool { return a.sets[s.name] != nil && a.sets[s.name].malformed })
+}
+
+func (c *change) sets(w *wanted, a *actual) {
+	for _, s := range w.sets {
+		switch got := a.sets[s.name]; {
+		case got == nil:
+			c.note("the set %s is missing", s.name)
+			c.stage = append(append(c.stage, s.add()), s.addElements()...)
+			c.undo = append(c.undo, deleteSet(s.name))
+		case got.missing != 0 || got.extra != 0:
+			c.note("the set %s lacks %d of its elements and has %d others", s.name, (got.missing+1)/2, (got.extra+1)/2)
+			c.enter = append(append(c.enter, s.flush()), s.addElements()...)
+		}
+	}
+}
+
+func (c *change) chains(w *wanted, a *actual) {
+	var undo []nfnl.Message
+	for _, chain := range w.chains {
+		name, got := chain.Name, a.chains[chain.Name]
+		if got == nil {
+			c.note("the chain %s is missing", name)
+			add := append([]nfnl.Message{w.addChain(name)}, w.addRules(name)...)
+			if _, hooked := w.hooks[name]; hooked {
+				c.enter = append(c.enter, add...)
+			} else {
+				c.stage, undo = append(c.stage, add...), append(undo, deleteChain(name))
+			}
+			continue
+		}
+		if got.policy != policyAccept {
+			c.note("the chain %s has the policy drop", name)
+			c.enter = append(c.enter, resetPolicy(name))
+		}
+		same := func(i int) bool { return sameRule(w.rules[name][i], got.rules[i]) }
+		if difference := layout.Difference(chain.Text, len(got.rules), same); difference != "" {
+			c.note("the chain %s %s", name, difference)
+			c.enter = append(append(c.enter, flushChain(name)), w.addRules(name)...)
+		}
+	}
+	slices.Reverse(undo) // a chain goes before those that it leads to, and before its sets
+	c.undo = append(undo, c.undo...)
+}
+
+// strays deletes what is not wanted. Rules hold on to sets and chains, and maps to chains.
+func (c *change) strays(w *wanted, a *actual) {
+	var deletions []nfnl.Message
+	for _, name := range slices.Sorted(maps.Keys(a.sets)) {
+		if w.setByName[name] == nil {
+			c.note("the set %s should not exist", name)
+			deletions = append(deletions, deleteSet(name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.chains)) {
+		if _, ok := w.rules[name]; ok {
+			continue
+		}
+		if c.note("the chain %s should not exist", name); a.chains[name].hook != (hook{}) {
+			c.enter = append(c.enter, deleteChain(name))
+		} else {
+			c.sweep, deletions = append(c.sweep, flushChain(name)), append(deletions, deleteChain(name))
+		}
+	}
+	c.sweep = append(c.sweep, deletions...)
+}

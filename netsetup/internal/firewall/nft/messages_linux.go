@@ -1,0 +1,175 @@
+package nft
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+)
+
+// wanted is a table with its rules encoded.
+type wanted struct {
+	*table
+	rules map[string][]rule // by chain
+}
+
+type rule struct {
+	exprs   nfnl.Attrs
+	comment string
+}
+
+func encode(rules *ruleset.Ruleset, salt string) (*wanted, error) {
+	w := &wanted{table: newTable(rules, salt), rules: map[string][]rule{}}
+	for _, chain := range w.chains {
+		encoded := make([]rule, len(chain.Lines))
+		for i, line := range chain.Lines {
+			encoded[i].comment = layout.Comment(line.Origin)
+			for _, e := range w.encodeLine(line) {
+				data, err := expr.Marshal(unix.NFPROTO_INET, e)
+				if err != nil {
+					return nil, errors.Wrapf(err, "encoding `%s`", chain.Text[i])
+				}
+				encoded[i].exprs = encoded[i].exprs.Nested(unix.NFTA_LIST_ELEM, data)
+			}
+		}
+		w.rules[chain.Name], chain.Lines = encoded, nil
+	}
+	return w, nil
+}
+
+// message addresses our table, which every kind of object names in its first attribute.
+func message(kind, flags uint16, attrs nfnl.Attrs) nfnl.Message {
+	return nfnl.Message{Type: kind, Flags: flags, Family: unix.NFPROTO_INET, Attrs: append(nfnl.Attrs{}.Text(unix.NFTA_TABLE_NAME, TableName), attrs...)}
+}
+
+// create fails if the object exists, so that of two racing writers one starts again.
+const create = unix.NLM_F_CREATE | unix.NLM_F_EXCL
+
+func addTable(flags uint16) nfnl.Message {
+	return message(unix.NFT_MSG_NEWTABLE, flags, nfnl.Attrs{}.Number(unix.NFTA_TABLE_FLAGS, 0))
+}
+
+func deleteTable() nfnl.Message { return message(unix.NFT_MSG_DELTABLE, 0, nil) }
+
+const policyAccept = uint32(expr.VerdictAccept)
+
+func (w *wanted) addChain(name string) nfnl.Message {
+	attrs := nfnl.Attrs{}.Text(unix.NFTA_CHAIN_NAME, name)
+	if h, ok := w.hooks[name]; ok {
+		attrs = attrs.Text(unix.NFTA_CHAIN_TYPE, h.kind).Number(unix.NFTA_CHAIN_POLICY, policyAccept).
+			Nested(unix.NFTA_CHAIN_HOOK, nfnl.Attrs{}.Number(unix.NFTA_HOOK_HOOKNUM, uint32(h.point)).Number(unix.NFTA_HOOK_PRIORITY, uint32(h.priority)))
+	}
+	return message(unix.NFT_MSG_NEWCHAIN, create, attrs)
+}
+
+func resetPolicy(chain string) nfnl.Message {
+	return message(unix.NFT_MSG_NEWCHAIN, 0, nfnl.Attrs{}.Text(unix.NFTA_CHAIN_NAME, chain).Number(unix.NFTA_CHAIN_POLICY, policyAccept))
+}
+
+func flushChain(name string) nfnl.Message {
+	return message(unix.NFT_MSG_DELRULE, 0, nfnl.Attrs{}.Text(unix.NFTA_RULE_CHAIN, name))
+}
+
+func deleteChain(name string) nfnl.Message {
+	return message(unix.NFT_MSG_DELCHAIN, 0, nfnl.Attrs{}.Text(unix.NFTA_CHAIN_NAME, name))
+}
+
+func (w *wanted) addRules(chain string) []nfnl.Message {
+	messages := make([]nfnl.Message, len(w.rules[chain]))
+	for i, r := range w.rules[chain] {
+		attrs := nfnl.Attrs{}.Text(unix.NFTA_RULE_CHAIN, chain).Nested(unix.NFTA_RULE_EXPRESSIONS, r.exprs)
+		if r.comment != "" {
+			attrs = attrs.Bytes(unix.NFTA_RULE_USERDATA, userdata.AppendString(nil, userdata.TypeComment, r.comment))
+		}
+		messages[i] = message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, attrs)
+	}
+	return messages
+}
+
+// key gives nft's number for the type of the set's elements, and their size.
+func (s *set) key() (kind, size uint32) {
+	const ipv4Addr, ipv6Addr, inetService = 7, 8, 13
+	switch {
+	case len(s.addresses) == 0:
+		return inetService, 2
+	case s.addresses[0].From().Is4():
+		return ipv4Addr, 4
+	}
+	return ipv6Addr, 16
+}
+
+func (s *set) add() nfnl.Message {
+	kind, size := s.key()
+	const keyByteOrder, bigEndian = 0, 2 // a note that `nft list` needs
+	note := append([]byte{keyByteOrder, 4}, native(bigEndian)...)
+	return message(unix.NFT_MSG_NEWSET, create, nfnl.Attrs{}.Text(unix.NFTA_SET_NAME, s.name).
+		Number(unix.NFTA_SET_ID, 0).Number(unix.NFTA_SET_FLAGS, unix.NFT_SET_INTERVAL).
+		Number(unix.NFTA_SET_KEY_TYPE, kind).Number(unix.NFTA_SET_KEY_LEN, size).Bytes(unix.NFTA_SET_USERDATA, note))
+}
+
+func (s *set) flush() nfnl.Message {
+	return message(unix.NFT_MSG_DELSETELEM, 0, nfnl.Attrs{}.Text(unix.NFTA_SET_ELEM_LIST_SET, s.name))
+}
+
+func deleteSet(name string) nfnl.Message {
+	return message(unix.NFT_MSG_DELSET, 0, nfnl.Attrs{}.Text(unix.NFTA_SET_NAME, name))
+}
+
+// bound is where an interval starts, or the first value past its end.
+type bound struct {
+	key []byte
+	end bool
+}
+
+// bounds gives the set's elements in ascending order. An interval that reaches
+// the highest value has no end.
+func (s *set) bounds() []bound {
+	bounds := make([]bound, 0, 2*(len(s.addresses)+len(s.ports)))
+	for _, r := range s.addresses {
+		bounds = append(bounds, bound{key: r.From().AsSlice()})
+		if past := r.To().Next(); past.IsValid() {
+			bounds = append(bounds, bound{past.AsSlice(), true})
+		}
+	}
+	for _, span := range s.ports {
+		bounds = append(bounds, bound{key: network(span.From, 2)})
+		if span.To < 0xffff {
+			bounds = append(bounds, bound{network(span.To+1, 2), true})
+		}
+	}
+	return bounds
+}
+
+func hasBound(bounds []bound, b bound) bool {
+	i, found := slices.BinarySearchFunc(bounds, b.key, func(b bound, key []byte) int { return bytes.Compare(b.key, key) })
+	return found && bounds[i].end == b.end
+}
+
+func (s *set) addElements() []nfnl.Message {
+	// The list's length must fit 16 bits, and an interval's ends belong together.
+	const perMessage = 1000
+	var (
+		messages           []nfnl.Message
+		list, element, key nfnl.Attrs
+	)
+	for chunk := range slices.Chunk(s.bounds(), perMessage) {
+		list = list[:0]
+		for _, b := range chunk {
+			key = key[:0].Bytes(unix.NFTA_DATA_VALUE, b.key)
+			if element = element[:0].Nested(unix.NFTA_SET_ELEM_KEY, key); b.end {
+				element = element.Number(unix.NFTA_SET_ELEM_FLAGS, unix.NFT_SET_ELEM_INTERVAL_END)
+			}
+			list = list.Nested(unix.NFTA_LIST_ELEM, element)
+		}
+		messages = append(messages, message(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE,
+			nfnl.Attrs{}.Text(unix.NFTA_SET_ELEM_LIST_SET, s.name).Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, list)))
+	}
+	return messages
+}

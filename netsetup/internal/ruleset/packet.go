@@ -1,0 +1,125 @@
+package ruleset
+
+import (
+	"net/netip"
+	"slices"
+	"sort"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Packet is all that a rule can see of a packet.
+type Packet struct {
+	Proto    profile.Protocol
+	From, To netip.AddrPort // with port 0 in a protocol that has none
+	ICMPType uint8
+	SYN      bool
+	In, Out  string
+	Owner    *Owner // nil if no socket sent it
+	Mark     uint32
+
+	State    profile.State
+	ConnMark uint32
+	Reply    bool
+	DNATed   bool
+
+	ToLocal           bool
+	IPsecIn, IPsecOut bool
+}
+
+// Owner is who opened a socket.
+type Owner struct{ UID, GID uint32 }
+
+// Matches reports whether the rule acts on p.
+func (r Rule) Matches(p Packet) bool {
+	return r.Family.Covers(FamilyOf(p.To.Addr())) && !slices.ContainsFunc(r.Tests, func(t Test) bool { return !t.Holds(p) })
+}
+
+// Holds reports whether p passes the test.
+func (t Test) Holds(p Packet) bool {
+	return t.Not != ((len(t.Protocols) == 0 || slices.Contains(t.Protocols, p.Proto)) && t.hasValue(p))
+}
+
+func (t Test) hasValue(p Packet) bool {
+	switch t.Field {
+	case From:
+		return inRanges(t.Addresses, p.From.Addr())
+	case To:
+		return inRanges(t.Addresses, p.To.Addr())
+	case In:
+		return named(t.Interfaces, p.In)
+	case Out:
+		return named(t.Interfaces, p.Out)
+	case Proto:
+		return true
+	case SYN:
+		return p.SYN
+	case Port:
+		return inSpans(t.Spans, uint32(p.To.Port()))
+	case SourcePort:
+		return inSpans(t.Spans, uint32(p.From.Port()))
+	case ICMPType:
+		return inSpans(t.Spans, uint32(p.ICMPType))
+	case UID:
+		return p.Owner != nil && inSpans(t.Spans, p.Owner.UID)
+	case GID:
+		return p.Owner != nil && inSpans(t.Spans, p.Owner.GID)
+	case Mark:
+		return marked(t.Marks, p.Mark)
+	case ConnMark:
+		return marked(t.Marks, p.ConnMark)
+	case State:
+		return slices.Contains(t.States, p.State)
+	case Reply:
+		return p.Reply
+	case DNATed:
+		return p.DNATed
+	case ToLocal:
+		return p.ToLocal
+	case IPsecIn:
+		return p.IPsecIn
+	case IPsecOut:
+		return p.IPsecOut
+	}
+	panic("no meaning for the field " + t.Field)
+}
+
+func inRanges(ranges []netipx.IPRange, addr netip.Addr) bool {
+	i := sort.Search(len(ranges), func(i int) bool { return ranges[i].To().Compare(addr) >= 0 })
+	return i < len(ranges) && ranges[i].Contains(addr)
+}
+
+func inSpans(spans []Span, n uint32) bool {
+	return slices.ContainsFunc(spans, func(s Span) bool { return s.From <= n && n <= s.To })
+}
+
+func named(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		return name == pattern || (wild && strings.HasPrefix(name, prefix))
+	})
+}
+
+func marked(marks []profile.Mark, mark uint32) bool {
+	return slices.ContainsFunc(marks, func(m profile.Mark) bool { return mark&m.Mask == m.Value })
+}
+
+// Possible gives each action that a NAT stage may take on a packet of which
+// some fields are unknown. Pass is among them if it may be left as it is.
+func (s Section) Possible(p Packet, unknown []Field) []Action {
+	var actions []Action
+	for _, rule := range s.Rules() {
+		known := rule
+		known.Tests = slices.DeleteFunc(slices.Clone(rule.Tests), func(t Test) bool { return slices.Contains(unknown, t.Field) })
+		if !known.Matches(p) {
+			continue
+		}
+		if actions = append(actions, rule.Action); len(known.Tests) == len(rule.Tests) {
+			return actions
+		}
+	}
+	return append(actions, Action{Verb: Pass})
+}

@@ -1,0 +1,161 @@
+package ruleset
+
+import (
+	"cmp"
+	"net/netip"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// Host answers what the routing table would.
+type Host interface {
+	// IsLocal reports whether the address is one of the host's own.
+	IsLocal(netip.Addr) bool
+	// Route names the interface by which a packet to another host leaves.
+	Route(Packet) string
+	// Address gives an interface's address, or the zero Addr if it is unknown.
+	Address(device string, family Family) netip.Addr
+}
+
+// Journey is what happened to one packet.
+type Journey struct {
+	// Steps holds each rule that the packet met, in order.
+	Steps []Step
+	// Verdict is Pass, Drop or Reject. The last step gave it, unless it is Pass.
+	Verdict Verb
+	// Packet is the packet as it ended, after NAT and marks.
+	Packet Packet
+}
+
+// Step is a packet's meeting with a rule.
+type Step struct {
+	Stage   Stage
+	Rule    Rule
+	Matched bool
+}
+
+const loopback = "lo"
+
+// Send walks a packet that the host sends. Like the kernel, it shows the
+// outbound stages the interface that was chosen before marks and DNAT.
+func (r *Ruleset) Send(host Host, p Packet) Journey {
+	w := &walk{rules: r, host: host, Journey: Journey{Verdict: Pass, Packet: p}}
+	w.locate()
+	w.route()
+	if w.through(MarkOut, DNATOut, Egress) {
+		w.route()
+		w.through(MSS, SNAT)
+	}
+	return w.Journey
+}
+
+// Receive walks a packet that arrives by the interface p.In, to be delivered or forwarded.
+func (r *Ruleset) Receive(host Host, p Packet) Journey {
+	w := &walk{rules: r, host: host, Journey: Journey{Verdict: Pass, Packet: p}}
+	w.locate()
+	w.through(MarkIn, DNATIn)
+	if w.Packet.ToLocal {
+		w.through(Ingress)
+	} else {
+		w.route()
+		w.through(Forward, MSS, SNAT)
+	}
+	return w.Journey
+}
+
+type walk struct {
+	Journey
+	rules *Ruleset
+	host  Host
+}
+
+func (w *walk) locate() { w.Packet.ToLocal = w.host.IsLocal(w.Packet.To.Addr()) }
+
+func (w *walk) route() {
+	if w.Packet.Out = loopback; !w.Packet.ToLocal {
+		w.Packet.Out = w.host.Route(w.Packet)
+	}
+}
+
+// through reports whether the packet came out of the stages.
+func (w *walk) through(stages ...Stage) bool {
+	for _, stage := range stages {
+		// Conntrack translates a reply by its connection, and nothing that it does not track.
+		tracked := w.Packet.State != profile.StateInvalid && w.Packet.State != profile.StateUntracked
+		if (stage == DNATIn || stage == DNATOut || stage == SNAT) && (w.Packet.Reply || !tracked) {
+			continue
+		}
+		section := w.rules.Section(stage)
+		if w.list(stage, section.Head) {
+			continue
+		}
+		for _, list := range section.Lists {
+			if w.list(stage, list); w.Verdict != Pass {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// list reports whether a rule ended it.
+func (w *walk) list(stage Stage, rules []Rule) bool {
+	for _, rule := range rules {
+		if !rule.Family.Covers(FamilyOf(w.Packet.To.Addr())) {
+			continue
+		}
+		matched := rule.Matches(w.Packet)
+		w.Steps = append(w.Steps, Step{stage, rule, matched})
+		if matched {
+			if w.act(stage, rule.Action); !rule.Action.Continues() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (w *walk) act(stage Stage, action Action) {
+	p := &w.Packet
+	family := FamilyOf(p.To.Addr())
+	switch action.Verb {
+	case Drop, Reject:
+		w.Verdict = action.Verb
+	case SetMark:
+		p.Mark = p.Mark&^action.Mark.Mask | action.Mark.Value
+	case SetConnMark:
+		p.ConnMark = p.ConnMark&^action.Mark.Mask | action.Mark.Value
+	case Masquerade:
+		p.From = translated(p.From, w.host.Address(p.Out, family), 0)
+	case SetSource:
+		p.From = translated(p.From, action.Addr, action.Port)
+	case Redirect:
+		if action.Addr = family.Loopback(); stage == DNATIn {
+			action.Addr = w.host.Address(p.In, family)
+		}
+		w.setDestination(action)
+		p.ToLocal = true
+	case SetDest:
+		w.setDestination(action)
+	case Pass, ClampMSS:
+	}
+}
+
+func (w *walk) setDestination(action Action) {
+	before := w.Packet.To
+	w.Packet.To = translated(before, action.Addr, action.Port)
+	w.Packet.DNATed = w.Packet.To != before
+	w.locate()
+}
+
+func translated(was netip.AddrPort, addr netip.Addr, port uint16) netip.AddrPort {
+	return netip.AddrPortFrom(cmp.Or(addr, was.Addr()), cmp.Or(port, was.Port()))
+}
+
+// Loopback gives the address to which an outbound redirect sends the family's packets.
+func (f Family) Loopback() netip.Addr {
+	if f == IPv6 {
+		return netip.IPv6Loopback()
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
