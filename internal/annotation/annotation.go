@@ -96,11 +96,17 @@ func (errs Errors) Error() string {
 // OptsIn reports whether a pod with these annotations asks for podplumb.
 func OptsIn(annotations map[string]string) bool {
 	for key := range annotations {
-		if strings.HasPrefix(key, Prefix) {
+		if isOurs(key) {
 			return true
 		}
 	}
 	return false
+}
+
+// isOurs ignores the prefix's case, as the API server's validation does, so
+// that Podplumb.io/egress-deny is refused and not passed over.
+func isOurs(key string) bool {
+	return len(key) >= len(Prefix) && strings.EqualFold(key[:len(Prefix)], Prefix)
 }
 
 // Parse reads the annotations that are ours, and reports all their mistakes at once.
@@ -117,7 +123,7 @@ func Parse(annotations map[string]string) (Request, error) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if r.key = Key(key); strings.HasPrefix(key, Prefix) && !slices.Contains(known, r.key) {
+		if r.key = Key(key); isOurs(key) && !slices.Contains(known, r.key) {
 			nearest, _ := suggest.Nearest(key, known)
 			r.fail(0, "there is no such annotation: the nearest is %s", nearest)
 		}

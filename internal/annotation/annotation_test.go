@@ -58,6 +58,14 @@ func TestOnlyOurPrefixOptsIn(t *testing.T) {
 	}
 }
 
+func TestOurPrefixInAnotherCaseIsRefusedNotIgnored(t *testing.T) {
+	annotations := map[string]string{"Podplumb.io/egress-deny": "10.0.0.1"}
+	_, err := Parse(annotations)
+	if !OptsIn(annotations) || err == nil || !strings.HasSuffix(err.Error(), "the nearest is podplumb.io/egress-deny") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAMistakeNamesTheAnnotationTheLineAndTheFix(t *testing.T) {
 	for want, annotations := range map[string]map[string]string{
 		`routes, line 2: "10.0.0.0/33" is not a CIDR: an IPv4 prefix is at most 32`: ours("routes", "10.1.0.0/16 via 10.0.0.1\n10.0.0.0/33 via 10.0.0.1"),
