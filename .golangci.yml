@@ -67,7 +67,7 @@ linters:
           deny:
             - {pkg: github.com/podplumb/podplumb/netsetup, desc: "of netsetup, installer may import only profile"}
         deployments:
-          files: ["${base-path}/deployments/**", "!$test"]
+          files: ["${base-path}/deployments/**", "!${base-path}/deployments/chartgen/**", "!$test"]
           list-mode: lax
           allow: [github.com/podplumb/podplumb/deployments, github.com/podplumb/podplumb/netsetup/profile, github.com/podplumb/podplumb/internal/]
           deny:

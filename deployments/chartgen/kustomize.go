@@ -1,0 +1,42 @@
+package main
+
+import (
+	"github.com/pkg/errors"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/podplumb/podplumb/deployments"
+	"github.com/podplumb/podplumb/internal/manifest"
+	"github.com/podplumb/podplumb/internal/names"
+)
+
+func kustomizeBase(files map[string]string) error {
+	objects := deployments.Objects(deployments.Install{
+		Name: names.DefaultName, Namespace: names.DefaultNamespace, Signer: names.Signer, Approve: true,
+		// An overlay's images and namespace reach fields, but not the inside of an argument.
+		Image: "podplumb", Args: []string{"--image=$(IMAGE)", "--namespace=$(NAMESPACE)"},
+	})
+	var job batchv1.Job
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[len(objects)-1].Object, &job); err != nil {
+		return errors.WithStack(err)
+	}
+	container := &job.Spec.Template.Spec.Containers[0]
+	container.Env = append(container.Env,
+		corev1.EnvVar{Name: "IMAGE", Value: container.Image},
+		corev1.EnvVar{Name: "NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}},
+	)
+	// A Job cannot be edited. With this, kustomize ends its name with a hash of what the overlays have made of it.
+	job.Name = names.Install{Name: names.DefaultName}.Of(names.Installer)
+	job.Annotations = map[string]string{"internal.config.kubernetes.io/needsHashSuffix": "enabled"}
+	objects[len(objects)-1] = manifest.Of(&job)
+
+	text := "# " + notice + "\n"
+	for _, object := range objects {
+		if object.GetKind() != "CustomResourceDefinition" {
+			text += "---\n" + toYAML(object.Object)
+		}
+	}
+	files["kustomize/installer.yaml"] = text
+	return nil
+}

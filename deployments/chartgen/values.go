@@ -1,0 +1,175 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+
+	"github.com/podplumb/podplumb/installer"
+)
+
+// schema is the part of JSON Schema that the values need.
+type schema struct {
+	Description string             `json:"description,omitempty"`
+	Type        string             `json:"type,omitempty"`
+	Enum        []string           `json:"enum,omitempty"`
+	Pattern     string             `json:"pattern,omitempty"`
+	Minimum     int                `json:"minimum,omitempty"`
+	Maximum     int                `json:"maximum,omitempty"`
+	MinItems    int                `json:"minItems,omitempty"`
+	Items       *schema            `json:"items,omitempty"`
+	Properties  map[string]*schema `json:"properties,omitempty"`
+	Required    []string           `json:"required,omitempty"`
+	Others      json.RawMessage    `json:"additionalProperties,omitempty"`
+}
+
+var (
+	text     = &schema{Type: "string"}
+	port     = schema{Minimum: 1024, Maximum: 65535}
+	duration = schema{Pattern: `^([0-9.]+(ms|s|m|h))+$|^[0-9]+d$`}
+)
+
+func object(properties map[string]*schema) *schema {
+	return &schema{Type: "object", Properties: properties, Others: json.RawMessage("false")}
+}
+
+// refinements let Helm refuse a mistake before it changes anything. The Job checks the rest.
+var refinements = map[string]schema{
+	"image":                       {Pattern: `^[A-Za-z0-9._:/@\[\]-]*$`},
+	"signer":                      {Pattern: `^[a-z0-9.-]+/[a-z0-9.-]+$`},
+	"tls-secret":                  {Pattern: `^[a-z0-9.-]*$`},
+	"failure-policy":              {Enum: []string{"Fail", "Ignore"}},
+	"firewall-mode":               {Enum: []string{"auto", "nftables", "iptables", "iptables-nft", "iptables-legacy"}},
+	"key-algorithm":               {Enum: []string{"ecdsa", "rsa"}},
+	"trust-store":                 {Enum: []string{"secret", "etcd"}},
+	"trust-mode":                  {Enum: []string{"", "none", "read", "write", "full"}},
+	"replicas":                    {Minimum: 1, Maximum: 100},
+	"port":                        port,
+	"agent-port":                  port,
+	"metrics-port":                port,
+	"timeout":                     duration,
+	"cert-lifetime":               duration,
+	"ca-lifetime":                 duration,
+	"allow-namespaces":            {MinItems: 1},
+	"allow-privileged-namespaces": {MinItems: 1},
+}
+
+// A value is one entry of values.yaml.
+type value struct {
+	key, initial string // initial is JSON, which is YAML too
+	schema       *schema
+}
+
+// shapedValues have the form that Kubernetes gives them. templates/_args.tpl turns them into flags.
+func shapedValues(flags *pflag.FlagSet) []value {
+	amounts := object(map[string]*schema{"cpu": {}, "memory": {}, "ephemeral-storage": {}})
+	resources := object(map[string]*schema{"requests": amounts, "limits": amounts})
+	resources.Description = "the server's resources"
+	initialResources := fmt.Sprintf(`{"requests": %s, "limits": %s}`, amountsOf(flags.Lookup("server-requests")), amountsOf(flags.Lookup("server-limits")))
+	toleration := object(map[string]*schema{
+		"key": text, "value": text, "tolerationSeconds": {Type: "integer"},
+		"operator": {Enum: []string{"Equal", "Exists"}}, "effect": {Enum: []string{"", "NoSchedule", "PreferNoSchedule", "NoExecute"}},
+	})
+	return []value{
+		{"resources", initialResources, resources},
+		{"nodeSelector", "{}", &schema{Type: "object", Others: json.RawMessage(`{"type": "string"}`), Description: "run the server and the Job on nodes with these labels"}},
+		{"tolerations", "[]", &schema{Type: "array", Items: toleration, Description: "the taints that the server and the Job tolerate"}},
+		{"priorityClassName", `""`, &schema{Type: "string", Description: flags.Lookup("priority-class").Usage}},
+		{"imagePullSecrets", "[]", &schema{
+			Type: "array", Items: object(map[string]*schema{"name": text}),
+			Description: "Secrets that can pull the image, as {name: NAME}; they must exist in each pod's namespace",
+		}},
+		{"caBundle", `""`, &schema{Type: "string", Description: flags.Lookup("ca-bundle").Usage}},
+		{"crds", "true", &schema{Type: "boolean", Description: "install and upgrade the CRDs, unless something else already has; they outlive the release"}},
+	}
+}
+
+func amountsOf(flag *pflag.Flag) string {
+	var pairs []string
+	for entry := range strings.SplitSeq(flag.DefValue, ",") {
+		name, amount, _ := strings.Cut(entry, "=")
+		pairs = append(pairs, fmt.Sprintf("%q: %q", name, amount))
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+// notPlain are the flags that the release gives, that shapedValues give, and that name files.
+var notPlain = []string{
+	"name", "namespace",
+	"server-requests", "server-limits", "node-selector", "toleration", "priority-class", "pull-secret", "ca-bundle", "ca-bundle-data",
+	"etcd-cacert", "etcd-cert", "etcd-key", "trust-token-file",
+}
+
+// plainValue makes a flag a value of the same name in camel case, and returns the template that passes it on.
+func plainValue(flag *pflag.Flag) (value, string) {
+	s := refinements[flag.Name]
+	_, s.Description = pflag.UnquoteUsage(flag)
+	v := value{key: camelCase(flag.Name), initial: flag.DefValue, schema: &s}
+	format := `printf "%v"`
+	switch flag.Value.Type() {
+	case "bool":
+		s.Type = "boolean"
+	case "number", "int":
+		s.Type = "integer"
+	case "stringSlice":
+		s.Type, s.Items, format = "array", text, `join ","`
+		if s.MinItems > 0 {
+			v.initial = `["*"]`
+		}
+	default:
+		s.Type, v.initial = "string", strconv.Quote(flag.DefValue)
+	}
+	unchanged := strings.Trim(v.initial, `[]"`)
+	return v, fmt.Sprintf("{{- $value = %s .Values.%s }}{{ if ne $value %q }}\n- {{ print \"--%s=\" $value | quote }}{{ end }}\n",
+		format, v.key, unchanged, flag.Name)
+}
+
+var (
+	afterDash = regexp.MustCompile(`-[a-z]`)
+	flagName  = regexp.MustCompile(`--[a-z-]+`)
+)
+
+func camelCase(name string) string {
+	return afterDash.ReplaceAllStringFunc(name, func(s string) string { return strings.ToUpper(s[1:]) })
+}
+
+func chartValues(files map[string]string) error {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	installer.NewOptions(flags)
+	values := shapedValues(flags)
+	args := "{{- /* " + notice + " */}}\n{{- define \"podplumb.plainArgs\" }}\n{{- $value := \"\" }}\n"
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !slices.Contains(notPlain, flag.Name) {
+			v, template := plainValue(flag)
+			values, args = append(values, v), args+template
+		}
+	})
+	files[chart+"templates/_plain-args.tpl"] = args + "{{- end }}\n"
+
+	// The one required value comes first.
+	slices.SortFunc(values, func(a, b value) int {
+		return cmp.Compare(strings.Replace(a.key+" ", "image ", "", 1), strings.Replace(b.key+" ", "image ", "", 1))
+	})
+	page := "# " + notice + "\n"
+	root := object(map[string]*schema{"global": {Type: "object"}}) // Helm gives it to every subchart
+	for _, v := range values {
+		v.schema.Description = flagName.ReplaceAllStringFunc(v.schema.Description, func(s string) string { return camelCase(s[2:]) })
+		page += "\n# " + v.schema.Description + "\n" + toYAML(map[string]json.RawMessage{v.key: json.RawMessage(v.initial)})
+		root.Properties[v.key] = v.schema
+		// Helm drops a value that is set to null, which must not pass for an empty flag.
+		if v.initial != "[]" && v.initial != "{}" && v.schema.Type != "object" {
+			root.Required = append(root.Required, v.key)
+		}
+	}
+	files[chart+"values.yaml"] = page
+	data, err := json.MarshalIndent(root, "", "  ")
+	files[chart+"values.schema.json"] = string(data) + "\n"
+	return errors.WithStack(err)
+}
