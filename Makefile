@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test lint generate dist clean
+.PHONY: help build image demo test corpus lint generate dist clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -15,6 +15,10 @@ demo: ## Show podplumb at work on a throwaway cluster (needs root)
 
 test: ## Run all tests, or those named: ONLY="unit kernel vm cluster oldest demo release"
 	@scripts/test $(ONLY)
+
+corpus: ## Try other people's manifests, offline and with dry runs on a throwaway cluster: CORPUS=DIR (needs root)
+	@test -d "$(CORPUS)" || { echo "make corpus: give a directory of manifests as CORPUS=DIR" >&2; exit 2; }
+	PODPLUMB_CORPUS="$(abspath $(CORPUS))" go test -count=1 -v -tags 'cluster corpus' -run Corpus ./cmd/podplumb ./tests/e2e
 
 lint: ## Run gofmt, go vet, golangci-lint and shellcheck
 	@scripts/lint

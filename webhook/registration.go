@@ -55,22 +55,30 @@ func MutatingWebhooks() []registration.MutatingWebhook {
 // ValidatingWebhooks returns the entries of the ValidatingWebhookConfiguration, to be completed like those of
 // [MutatingWebhooks].
 func ValidatingWebhooks() []registration.ValidatingWebhook {
-	return []registration.ValidatingWebhook{profileEntry().webhook(), workloadEntry().webhook(), requiredEntry().webhook()}
+	return []registration.ValidatingWebhook{
+		profileEntry("netprofiles", nil).webhook(),
+		// No namespace selector keeps a ClusterNetProfile from an install, so with Fail one install's outage would block
+		// the others' admins. A bad profile that slips in is still refused by name to each pod, and sent to no agent.
+		profileEntry("clusternetprofiles", new(registration.Ignore)).webhook(),
+		workloadEntry().webhook(),
+		requiredEntry().webhook(),
+	}
 }
 
 // profileEntry leaves out deletions, and the updates of metadata that come with them, so that a profile can be
 // deleted while the webhook is down.
-func profileEntry() entry {
+func profileEntry(resource string, policy *registration.FailurePolicyType) entry {
 	return entry{
-		name:  "profiles",
+		name:  resource,
 		route: routeValidate,
 		rules: []registration.RuleWithOperations{
-			rule("podplumb.io", []string{"netprofiles", "clusternetprofiles"}, registration.Create, registration.Update),
+			rule("podplumb.io", []string{resource}, registration.Create, registration.Update),
 		},
 		conditions: []registration.MatchCondition{{
 			Name:       "spec-changed",
 			Expression: "oldObject == null || oldObject.metadata.generation != object.metadata.generation",
 		}},
+		policy: policy,
 	}
 }
 
