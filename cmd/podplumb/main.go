@@ -10,7 +10,7 @@ import (
 	"github.com/podplumb/podplumb/internal/cli"
 )
 
-func main() { os.Exit(cli.Run(rootCommand())) }
+func main() { os.Exit(cli.Run(invokedAs(rootCommand(), os.Args))) }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -21,7 +21,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(installCommand(), manifestsCommand(), uninstallCommand(), statusCommand(), doctorCommand(), rotateCACommand())
 
 	// Commands that need no cluster.
-	root.AddCommand(trustCommand(), versionCommand())
+	root.AddCommand(checkCommand(), injectCommand(), trustCommand(), versionCommand())
 
 	// What runs inside the cluster.
 	root.AddCommand(webhookCommand())

@@ -10,7 +10,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"podplumb": main, "kubectl-podplumb": main})
+	testscript.Main(m, map[string]func(){"podplumb": main, pluginName: main, completerName: main})
 }
 
 // TestScripts runs the commands as their users type them.

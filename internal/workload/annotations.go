@@ -82,6 +82,18 @@ func (o Object) AnnotationLine(key annotation.Key, line int) int {
 	return o.foldedLine(pair.Value, line)
 }
 
+// ProfileLine gives the line on which the pod names a profile.
+func (o Object) ProfileLine(ref profile.Source) int {
+	line := 0
+	for text := range strings.Lines(yamltext.Text(o.Template, "metadata", "annotations", string(annotation.Profile))) {
+		line++
+		if named, _ := annotation.Parse(map[string]string{string(annotation.Profile): text}); slices.Contains(named.Profiles, ref) {
+			break
+		}
+	}
+	return o.AnnotationLine(annotation.Profile, line)
+}
+
 // foldedLine finds where a line of a value starts, in a style that joins the
 // file's lines. It follows the value's words through the file. A value with
 // escapes strays from the file's text, and gets the last line that is certain.

@@ -47,7 +47,7 @@ func (o Object) Plan(profiles []profile.Profile) (*profile.Plan, error) {
 	for _, ref := range request.Profiles {
 		p, err := o.Lookup(ref, profiles)
 		if err != nil {
-			errs = append(errs, o.Mistake(o.AnnotationLine(annotation.Profile, 0), string(annotation.Profile), err.Error()))
+			errs = append(errs, o.Mistake(o.ProfileLine(ref), string(annotation.Profile), err.Error()))
 		}
 		sources = append(sources, p.Source)
 	}

@@ -5,6 +5,7 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -43,6 +44,10 @@ func TemplatePath(group, kind string) ([]string, bool) {
 type Object struct {
 	File string
 	Node *yaml.Node
+	// Document counts the file's documents as yamltext.Documents gives them. Item
+	// leads from its root to an object in a List.
+	Document int
+	Item     []string
 
 	Kind, Name string
 	// Namespace is empty if the manifest leaves it to kubectl.
@@ -67,9 +72,12 @@ func Objects(file input.File) ([]Object, error) {
 	text, _ := yamltext.Clean(file.Data) // Documents has done so without an error
 	lines := strings.Split(string(text), "\n")
 	var objects []Object
-	for _, root := range roots {
-		for _, node := range yamltext.Objects(root) {
-			o := Object{File: file.Name, Node: node, lines: lines}
+	for document, root := range roots {
+		for i, node := range yamltext.Objects(root) {
+			o := Object{File: file.Name, Node: node, Document: document, lines: lines}
+			if node != root {
+				o.Item = []string{"items", strconv.Itoa(i)}
+			}
 			// The items of a PodList and its like need not repeat their kind.
 			o.Kind = cmp.Or(yamltext.Text(node, "kind"), strings.TrimSuffix(yamltext.Text(root, "kind"), "List"))
 			o.Name = cmp.Or(yamltext.Text(node, "metadata", "name"), yamltext.Text(node, "metadata", "generateName"))

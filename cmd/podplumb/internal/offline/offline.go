@@ -1,0 +1,111 @@
+// Package offline puts manifests through the webhook's own decision, with no
+// cluster, and traces what it says back to the lines of their files.
+package offline
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pkg/errors"
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/podplumb/podplumb/internal/annotation"
+	"github.com/podplumb/podplumb/internal/input"
+	"github.com/podplumb/podplumb/internal/lint"
+	"github.com/podplumb/podplumb/internal/workload"
+	"github.com/podplumb/podplumb/internal/yamledit"
+	"github.com/podplumb/podplumb/internal/yamltext"
+	"github.com/podplumb/podplumb/netsetup/profile"
+	"github.com/podplumb/podplumb/webhook"
+)
+
+// Options stand in for what the webhook would learn from its cluster.
+type Options struct {
+	// Settings are valid.
+	Settings webhook.Settings
+	// Namespace is that of the objects that name none. It may be empty.
+	Namespace string
+	// Context holds profiles and Namespaces that the manifests may refer to.
+	Context []input.File
+}
+
+// review is one pass over the manifests.
+type review struct {
+	Options
+	// checking is false when the manifests are to be injected.
+	checking bool
+	// enforced is the Pod Security level for namespaces whose own is not in the input.
+	enforced api.Level
+
+	manifests workload.Manifests
+	editors   map[string]*yamledit.File
+	Report
+}
+
+func (r *review) run(files []input.File) error {
+	all := slices.Concat(files, slices.DeleteFunc(slices.Clone(r.Context), func(c input.File) bool {
+		return slices.ContainsFunc(files, func(f input.File) bool { return f.Name == c.Name })
+	}))
+	r.manifests, r.editors = workload.Read(all), map[string]*yamledit.File{}
+	r.add(Error, "", r.manifests.Mistakes...)
+	for _, file := range files {
+		if editor, err := yamledit.Open(file.Data); err == nil { // or else it is among the mistakes
+			editor.Ahead = map[string]string{"initContainers": "containers"}
+			r.editors[file.Name] = editor
+		}
+	}
+	for i, p := range r.manifests.Profiles {
+		if p.Kind == profile.NetProfile {
+			r.manifests.Profiles[i].Namespace = cmp.Or(p.Namespace, r.Namespace)
+		}
+		if p.Spec != nil && r.editors[p.File] != nil {
+			r.Profiles++
+			for _, w := range lint.Spec(p.Spec) {
+				r.add(Warning, "", profile.Error{File: p.File, Line: p.Line(w.Path), Path: w.Path, Message: w.Message})
+			}
+		}
+	}
+	for _, o := range r.manifests.Objects {
+		if o.Namespace = cmp.Or(o.Namespace, r.Namespace); r.editors[o.File] != nil {
+			r.object(o)
+		}
+	}
+	if r.Objects == 0 && len(r.manifests.Mistakes) == 0 {
+		return errors.New("-f: the input holds no Kubernetes object: each starts with an apiVersion and a kind")
+	}
+	r.finish(all)
+	return nil
+}
+
+func (r *review) object(o workload.Object) {
+	if o.Kind != "" {
+		r.Objects++
+	} else if r.checking {
+		r.report(Warning, o, 0, "", "the document has no kind, so it is no Kubernetes object, and was not checked as one")
+	}
+	if o.Template == nil {
+		r.otherObject(o)
+		return
+	}
+	if r.findMisplaced(o) && (o.OptsIn() || r.namespaceLabel(o, annotation.RequireLabel) != "") {
+		r.workload(o)
+	}
+}
+
+// namespaceLabel reads a label of the object's namespace, if that is in the input.
+func (r *review) namespaceLabel(o workload.Object, label string) string {
+	for _, n := range r.manifests.Objects {
+		if n.Kind == "Namespace" && n.Name == o.Namespace {
+			return yamltext.Text(n.Node, "metadata", "labels", label)
+		}
+	}
+	return ""
+}
+
+// overlooked is the severity of a mistake that the webhook lets through.
+func (r *review) overlooked() Severity {
+	if r.checking {
+		return Error
+	}
+	return Warning
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podplumb/podplumb/cmd/podplumb/internal/offline"
+	"github.com/podplumb/podplumb/internal/cli"
+	"github.com/podplumb/podplumb/internal/input"
+)
+
+// offlineFlags are what inject and check share.
+type offlineFlags struct {
+	paths   *[]string
+	context []string
+	options offline.Options
+}
+
+func (f *offlineFlags) register(cmd *cobra.Command) {
+	f.paths = cli.FilesFlag(cmd, "manifests and profiles")
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.context, "profiles", nil, "a `file` or directory that is read only for its profiles and Namespaces; repeats")
+	flags.StringVarP(&f.options.Namespace, "namespace", "n", "", "the `namespace` of objects that name none")
+	f.options.Settings.AddFlags(flags)
+}
+
+// read validates the flags, and reads the files that they name.
+func (f *offlineFlags) read(stdin io.Reader) (files []input.File, err error) {
+	if len(*f.paths) == 0 {
+		return nil, cli.Usage(errors.New("-f is required: name a file, a directory, or - for standard input"))
+	}
+	if name := f.options.Namespace; name != "" && len(validation.IsDNS1123Label(name)) > 0 {
+		return nil, cli.Usage(errors.Errorf("--namespace: %q is not a namespace's name: use lowercase letters, digits and dashes", name))
+	}
+	if err := f.options.Settings.Validate(); err != nil {
+		return nil, cli.Usage(err)
+	}
+	if files, err = input.Read(*f.paths, stdin); err != nil {
+		return nil, err
+	}
+	f.options.Context, err = input.Read(f.context, stdin)
+	return files, errors.Wrap(err, "--profiles")
+}
+
+func printFindings(w io.Writer, report offline.Report) {
+	for _, finding := range report.Findings {
+		fmt.Fprintln(w, finding.String())
+	}
+}
