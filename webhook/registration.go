@@ -119,7 +119,7 @@ func requiredEntry() entry {
 		route: routeValidateRequired,
 		rules: []registration.RuleWithOperations{
 			rule("", []string{"pods"}, registration.Create, registration.Update),
-			rule("", []string{"pods/ephemeralcontainers"}, registration.Update),
+			rule("", []string{"pods/ephemeralcontainers", "pods/resize"}, registration.Update),
 		},
 		conditions: []registration.MatchCondition{{
 			Name: "new-container-or-image",

@@ -59,7 +59,7 @@ func (s *Settings) lists() []listFlag {
 			&s.AllowNamespaces, func(p *inject.Policy, entry string) error { return readPattern(&p.Namespaces, entry) }},
 		{"allow-privileged-namespaces", "`patterns` for the only namespaces whose pods may get the privileged sysctl container (default all)",
 			&s.AllowPrivilegedNamespaces, func(p *inject.Policy, entry string) error { return readPattern(&p.PrivilegedNamespaces, entry) }},
-		{"trust-container", "another webhook's container, as `NAME=IMAGE`, that may keep its rights under a required profile",
+		{"trust-container", "another webhook's container, as `NAME=IMAGE`, that may have NET_ADMIN and NET_RAW under a required profile",
 			&s.TrustContainers, readTrustedContainer},
 		{"image-mirror", "`registry` or repository that another webhook may move the image to",
 			&s.ImageMirrors, readMirror},

@@ -43,12 +43,17 @@ func (p *Policy) checkBaseline(pod *corev1.Pod) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	trusted := func(c corev1.Container) bool { return p.trusts(c.Name, c.Image) }
-	theirs := pod.Spec
-	theirs.Containers = slices.DeleteFunc(slices.Clone(theirs.Containers), trusted)
-	theirs.InitContainers = slices.DeleteFunc(slices.Clone(theirs.InitContainers), func(c corev1.Container) bool { return isOurs(c.Name) || trusted(c) })
+	theirs := pod.Spec.DeepCopy()
+	theirs.InitContainers = slices.DeleteFunc(theirs.InitContainers, func(c corev1.Container) bool { return isOurs(c.Name) })
+	// A tenant can write a trusted container too, so it gets no more than what a mesh needs within the pod's network.
+	for _, c := range slices.Concat(theirs.InitContainers, theirs.Containers) {
+		if p.trusts(c.Name, c.Image) && c.SecurityContext != nil && c.SecurityContext.Capabilities != nil {
+			has := c.SecurityContext.Capabilities
+			has.Add = slices.DeleteFunc(has.Add, func(name corev1.Capability) bool { return name == netAdmin || name == netRaw })
+		}
+	}
 	baseline := podsecurity.LevelVersion{Level: podsecurity.LevelBaseline, Version: podsecurity.LatestVersion()}
-	if result := policy.AggregateCheckResults(checks.EvaluatePod(baseline, &pod.ObjectMeta, &theirs)); !result.Allowed {
+	if result := policy.AggregateCheckResults(checks.EvaluatePod(baseline, &pod.ObjectMeta, theirs)); !result.Allowed {
 		return errors.Errorf("the pod must pass Pod Security baseline: %s", result.ForbiddenDetail())
 	}
 	return nil

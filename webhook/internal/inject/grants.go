@@ -34,7 +34,7 @@ func (d *decision) grant() error {
 		var change corev1.Capabilities
 		if i := slices.IndexFunc(d.plan.Sources, c.isNetAdminOf); i >= 0 {
 			var err error
-			if change.Add, err = d.netAdminFor(c); err != nil {
+			if change.Add, err = d.netAdminFor(c, d.plan.Sources[i]); err != nil {
 				return err
 			}
 			if err := d.passMode(at, c); err != nil {
@@ -91,7 +91,11 @@ func (d *decision) checkNetAdminNames() error {
 }
 
 // netAdminFor returns what the container has yet to add.
-func (d *decision) netAdminFor(c *container) ([]corev1.Capability, error) {
+func (d *decision) netAdminFor(c *container, source profile.Source) ([]corev1.Capability, error) {
+	if source.Required && !d.policy.trusts(c.Name, c.Image) {
+		return nil, errors.Errorf("the required profile %s gives container %s NET_ADMIN, with which it could undo that profile: "+
+			"ask an admin to remove netAdmin, or to name the container with --trust-container", source, c.Name)
+	}
 	has := c.capabilities()
 	if names(has.Drop, netAdmin) {
 		return nil, errors.Errorf("container %s is to get NET_ADMIN but drops it by name, and a drop wins: remove it from capabilities.drop", c.Name)

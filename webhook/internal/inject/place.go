@@ -63,7 +63,9 @@ func (d *decision) adopt(wanted, present *corev1.Container) {
 	if present.ImagePullPolicy != "" {
 		wanted.ImagePullPolicy = present.ImagePullPolicy
 	}
-	if len(present.Resources.Limits)+len(present.Resources.Requests) > 0 {
+	// A tenant who could starve the agent could keep a required profile's later edits from the pod.
+	starved := d.namespace.Required != "" && !d.final && hasLowerLimit(present, wanted)
+	if len(present.Resources.Limits)+len(present.Resources.Requests) > 0 && !starved {
 		devices := wanted.Resources.Limits
 		maps.DeleteFunc(devices, func(name corev1.ResourceName, _ resource.Quantity) bool {
 			return name == corev1.ResourceCPU || name == corev1.ResourceMemory
@@ -73,6 +75,15 @@ func (d *decision) adopt(wanted, present *corev1.Container) {
 		maps.Copy(wanted.Resources.Limits, present.Resources.Limits)
 	}
 	wanted.ResizePolicy = present.ResizePolicy
+}
+
+// hasLowerLimit reports whether c may use less CPU or memory than other. No limit is the highest.
+func hasLowerLimit(c, other *corev1.Container) bool {
+	return slices.ContainsFunc([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, func(name corev1.ResourceName) bool {
+		limit, limited := c.Resources.Limits[name]
+		otherLimit, otherLimited := other.Resources.Limits[name]
+		return limited && (!otherLimited || limit.Cmp(otherLimit) < 0)
+	})
 }
 
 func (d *decision) keepsImage(wanted, present *corev1.Container) bool {

@@ -89,7 +89,7 @@ func (d *decision) sawOtherRevision() bool {
 	return false
 }
 
-// VerifyUpdate checks a new image or a new ephemeral container in a pod under a required profile.
+// VerifyUpdate checks a new image, size or ephemeral container in a pod under a required profile.
 func (p *Policy) VerifyUpdate(data, oldData []byte) error {
 	pod, whole, err := readBothWays(data)
 	if err != nil {
@@ -100,8 +100,12 @@ func (p *Policy) VerifyUpdate(data, oldData []byte) error {
 		return err
 	}
 	for _, c := range pod.Spec.InitContainers {
-		if before := old.Spec.ours(c.Name); c.whole != nil && (before == nil || before.Image != c.Image) {
+		switch before := old.Spec.ours(c.Name); {
+		case c.whole == nil:
+		case before == nil || before.Image != c.Image:
 			return errors.Errorf("under a required profile the image of %s cannot be changed: create the pod again to get the current one", c.Name)
+		case hasLowerLimit(c.whole, before):
+			return errors.Errorf("under a required profile the limits of %s cannot be lowered: resize only the pod's own containers", c.Name)
 		}
 	}
 	// The kubelet starts an ephemeral container even while init containers are running or failing.

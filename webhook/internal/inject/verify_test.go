@@ -71,6 +71,30 @@ func TestATenantCannotChooseOurImage(t *testing.T) {
 	}
 }
 
+func TestATenantCannotStarveTheAgent(t *testing.T) {
+	c := requiring()
+	first := c.admit(t, pod("", "containers: [{name: app, resources: {limits: {memory: 1Gi}}}]"))
+	for limits, want := range map[string]string{"{memory: 1Mi}": "{memory: 256Mi}", "{cpu: 1m}": "{memory: 256Mi}", "{memory: 2Gi}": "{memory: 2Gi}"} {
+		changed := edit(first.json, "add", agentPath+"/resources/limits", limits)
+		same(t, c.admit(t, changed).Spec.InitContainers[0].Resources.Limits, want)
+		if err := c.VerifyUpdate(changed, first.json); limits != want {
+			wantError(t, err, "cannot be lowered")
+		} else if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestARequiredProfileGivesNetAdminOnlyToATrustedContainer(t *testing.T) {
+	c := requiring()
+	c.specs["cluster/lock"] = "netAdmin: [mesh-init]"
+	_, err := c.decide(pod("", "containers: [{name: mesh-init, image: other}]"))
+	wantError(t, err, "with which it could undo that profile")
+	if err := c.Verify(c.admit(t, pod("", "containers: [{name: mesh-init, image: registry.test/mesh}]")).json, c.Namespace); err != nil {
+		t.Error(err)
+	}
+}
+
 // Each change is made after our last pass, as a later webhook would.
 func TestTheFinalPodIsHeldToWhatWeInject(t *testing.T) {
 	c := requiring()
@@ -91,6 +115,8 @@ func TestTheFinalPodIsHeldToWhatWeInject(t *testing.T) {
 		{"add", "/spec/initContainers/-", "{name: podplumb-sysctl, image: '" + image + "', securityContext: {privileged: true}}", "differs at spec.initContainers.2"},
 		{"add", "/spec/volumes/0/emptyDir/medium", "''", "differs at spec.volumes.0"},
 		{"remove", "/spec/securityContext", "null", "differs at spec.securityContext"},
+		{"add", "/spec/containers/-", "{name: mesh-init, image: registry.test/mesh, securityContext: {privileged: true}}", "baseline"},
+		{"add", "/spec/containers/-", "{name: mesh-init, image: registry.test/mesh, securityContext: {capabilities: {add: [SYS_ADMIN]}}}", "baseline"},
 		{"add", "/spec/containers/-", "{name: late}", "container late must drop NET_RAW"},
 		{"add", "/spec/containers/-", "{name: mesh-init, image: other, securityContext: {capabilities: {add: [NET_ADMIN]}}}", "baseline"},
 		{"add", "/spec/containers/-", "{name: mesh-init, image: registry.test/mesh, volumeMounts: [{name: podplumb-state}]}", "only for podplumb's containers"},
