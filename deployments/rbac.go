@@ -24,6 +24,15 @@ func (in Install) serverRights() rights {
 	r.inCluster(core, "limitranges", "list watch")
 	r.inCluster(profiles, "netprofiles clusternetprofiles", "get list watch")
 
+	// Serving agents.
+	r.inCluster("authentication.k8s.io", "tokenreviews", "create")
+	r.inCluster(core, "pods", "get list watch")
+	r.inCluster(core, "nodes", "get") // the boot ID, to tell that a pod's memory volume was lost
+	r.inCluster(core, "events", "create patch")
+	r.inCluster(profiles, "netprofiles/status clusternetprofiles/status", "patch")
+	r.inNamespace(core, "services", "list watch", id.Service())
+	r.inNamespace("coordination.k8s.io", "leases", "get list watch create update delete")
+
 	// Keeping the certificates.
 	r.inCluster(admission, "mutatingwebhookconfigurations", "get watch patch", id.Mutating())
 	r.inCluster(admission, "validatingwebhookconfigurations", "get watch patch", id.Validating())

@@ -66,7 +66,7 @@ func Run(ctx context.Context, options Options, sources ...profile.Source) error 
 	}
 	// A filter that arrives later must know the direction of the connections that are open by then.
 	t.Given.Conntrack = t.Pod
-	return agent.Run(ctx, agent.Config{Options: t.Options, Goal: t.Goal, Resync: options.Resync})
+	return agent.Run(ctx, agent.Config{Options: t.Options, Goal: t.Goal, Resync: options.Resync, Follow: t.follow})
 }
 
 // Wait returns once a Run in this namespace, in any process, has its first

@@ -1,6 +1,7 @@
 package netsetup
 
 import (
+	"context"
 	"encoding/json"
 	"net/netip"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/netsetup/internal/agent"
 	"github.com/podplumb/podplumb/netsetup/internal/converge"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
@@ -18,6 +20,8 @@ import (
 type target struct {
 	converge.Options
 	Goal converge.Goal
+	// follow is set in a pod that has a server.
+	follow func(context.Context, *agent.Agent)
 }
 
 func inPod() bool { return os.Getenv(payload.SpecEnv) != "" }
@@ -39,6 +43,9 @@ func (o Options) target(sources []profile.Source) (t target, err error) {
 	}
 	t.Admitted, t.NodeSysctls = converge.Admit(t.Goal.Plan, t.DefaultMode), p.NodeSysctls
 	t.Given.ProbePorts, t.Given.Nameservers = p.ProbePorts, slices.Concat(p.Nameservers, o.Nameservers)
+	if p.Server != nil {
+		t.useServer(*p.Server)
+	}
 	return t, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -15,8 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/podplumb/podplumb/internal/agentca"
+	"github.com/podplumb/podplumb/internal/names"
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/webhook/internal/admission"
+	"github.com/podplumb/podplumb/webhook/internal/agents"
 	"github.com/podplumb/podplumb/webhook/internal/namespaces"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/review"
@@ -34,6 +38,8 @@ type Config struct {
 	Cluster *rest.Config
 	// GetCertificate supplies the serving certificate. The server is not ready while it fails for a nil hello.
 	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// AgentCA is kept by the installer's Keeper. Without it, or without Cluster, agents get no live updates.
+	AgentCA *agentca.Holder
 	// Metrics, if set, is what /metrics serves. The server adds its own to it.
 	Metrics *prometheus.Registry
 }
@@ -46,6 +52,7 @@ type server struct {
 	Config
 	routes admission.Routes
 	caches []cache
+	agents *agents.Server
 }
 
 // cache follows something in the cluster.
@@ -71,6 +78,12 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer metricsPort.Close()
+	var agentPort net.Listener
+	if s.agents != nil {
+		if agentPort, err = listen(ctx, s.AgentPort, "--agent-port"); err != nil {
+			return err
+		}
+	}
 	glog.Infof("serving admission on %s, and health and metrics on %s", admissionPort.Addr(), metricsPort.Addr())
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -78,6 +91,10 @@ func Run(ctx context.Context, config Config) error {
 	drained, stop := context.WithCancel(context.WithoutCancel(ctx))
 	for _, c := range s.caches {
 		go c.run(drained)
+	}
+	if s.agents != nil {
+		// An agent that left before the drain could be sent straight back here.
+		group.Go(func() error { return s.agents.Run(drained, agentPort) })
 	}
 	group.Go(func() error {
 		return serve.Plain(drained, metricsPort, serve.Health(s.Metrics, func() error { return s.ready(ctx) }))
@@ -138,6 +155,17 @@ func (s *server) connect() error {
 		{"profiles", profileStore.Run, profileStore.Synced},
 		{"namespaces and LimitRanges", namespaceCache.Run, namespaceCache.Synced},
 	}
+	if s.AgentCA == nil {
+		return nil
+	}
+	if s.agents, err = agents.New(agents.Config{
+		Cluster: s.Cluster, Install: names.Install{Name: s.Name, Namespace: s.Namespace}, Replica: os.Getenv(names.PodNameEnv),
+		CA: s.AgentCA, Profiles: profileStore, Challenge: s.Settings.BootstrapChallenge, Metrics: s.Metrics,
+	}); err != nil {
+		return err
+	}
+	s.routes.Server = s.agents.Address
+	s.caches = append(s.caches, cache{"Service's addresses", s.agents.FollowService, s.agents.Synced})
 	return nil
 }
 

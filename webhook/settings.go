@@ -38,6 +38,8 @@ type Settings struct {
 	TrustContainers []string `json:"trustContainers,omitempty"`
 	// ImageMirrors are the registries or repositories that another webhook may move Image to.
 	ImageMirrors []string `json:"imageMirrors,omitempty"`
+	// BootstrapChallenge has the server call a pod back before it registers the key of its agent.
+	BootstrapChallenge bool `json:"bootstrapChallenge,omitempty"`
 }
 
 // listFlag is the one definition of a flag that takes a list: its name, its help, and how an entry is read.
@@ -72,6 +74,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Image, "image", s.Image, "podplumb's image `reference` (required)")
 	flags.Var((*cli.Mode)(&s.FirewallMode), "firewall-mode",
 		"backend for pods that name none: auto, nftables, iptables, iptables-nft or iptables-legacy")
+	flags.BoolVar(&s.BootstrapChallenge, "bootstrap-challenge", s.BootstrapChallenge,
+		"call each pod back before registering its agent, so that a token is of no use outside its pod; network policies must allow it")
 	for _, list := range s.lists() {
 		flags.StringSliceVar(list.entries, list.name, *list.entries, list.usage)
 	}
@@ -84,6 +88,9 @@ func (s Settings) Args() []string {
 		if len(*list.entries) > 0 {
 			args = append(args, "--"+list.name+"="+strings.Join(*list.entries, ","))
 		}
+	}
+	if s.BootstrapChallenge {
+		args = append(args, "--bootstrap-challenge")
 	}
 	return args
 }

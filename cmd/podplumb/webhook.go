@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podplumb/podplumb/installer"
+	"github.com/podplumb/podplumb/internal/agentca"
 	"github.com/podplumb/podplumb/internal/cli"
 	"github.com/podplumb/podplumb/internal/names"
 	"github.com/podplumb/podplumb/webhook"
@@ -38,7 +39,8 @@ cluster has stopped sending it requests.`,
 			if config.Cluster, err = cluster.restConfig(); err != nil && (certDir == "" || !errors.Is(err, errNoCluster)) {
 				return err
 			}
-			keeper, err := installer.NewKeeper(installer.KeeperConfig{Target: target, Cluster: config.Cluster, CertDir: certDir})
+			config.AgentCA = new(agentca.Holder)
+			keeper, err := installer.NewKeeper(installer.KeeperConfig{Target: target, Cluster: config.Cluster, CertDir: certDir, AgentCA: config.AgentCA})
 			if err != nil {
 				return err
 			}

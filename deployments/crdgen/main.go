@@ -52,6 +52,13 @@ func definition(kind, short string, scope apiextensionsv1.ResourceScope, spec sc
 				"pods":               {Type: "integer", Description: "Pods is how many pods' agents follow the profile. Pods without reconcile are not counted."},
 				"upToDate":           {Type: "integer", Description: "UpToDate is how many of them have applied the observed generation."},
 				"observedGeneration": {Type: "integer", Format: "int64", Description: "ObservedGeneration is the generation that the counts are about."},
+				"servers": {Type: "array", Description: "Servers holds each server replica's share, from which the counts are added up.",
+					Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &schema{Type: "object", Properties: map[string]schema{
+						"install":  {Type: "string", Description: "Install is the namespace and name of the replica's install."},
+						"replica":  {Type: "string", Description: "Replica is the name of its pod."},
+						"pods":     {Type: "integer", Description: "Pods is how many pods follow the profile through any replica of the install."},
+						"upToDate": {Type: "integer", Description: "UpToDate is how many are connected to this replica and up to date."},
+					}}}},
 			}},
 		},
 	}

@@ -107,6 +107,8 @@ type Agent struct {
 	NeedsRestart []string `json:"needsRestart,omitempty"`
 	// UpdateError says why the newest sources are not in force.
 	UpdateError string `json:"updateError,omitempty"`
+	// ServerError says why it gets no updates from its server.
+	ServerError string `json:"serverError,omitempty"`
 	// RepairError says which drift it could not undo.
 	RepairError string `json:"repairError,omitempty"`
 }

@@ -87,6 +87,9 @@ func (a *Agent) lines() [][]string {
 	if a.RepairError != "" {
 		lines = append(lines, []string{"Not repaired:", a.RepairError})
 	}
+	if a.ServerError != "" {
+		lines = append(lines, []string{"No server:", a.ServerError})
+	}
 	if a.UpdateError != "" {
 		lines = append(lines, []string{"Not updated:", a.UpdateError})
 	}

@@ -43,6 +43,7 @@ func (o Options) decide(plan *profile.Plan, known facts.Facts) (*wanted, error) 
 			return nil, err
 		}
 	}
+	keepServerRoutes(&w.routing, known)
 	w.rules, err = compile.Compile(plan, known)
 	return w, err
 }
@@ -85,6 +86,9 @@ func (g Given) facts(router *routing.Router, kept *facts.Facts) (facts.Facts, er
 		}
 		known = discover.Variables(network, g.PodIPs)
 		known.IPv6 = discover.KernelHasIPv6()
+		if known.ServerRoutes, err = findServerRoutes(router, g.Control.Addresses); err != nil {
+			return known, err
+		}
 		if known.Nameservers, err = discover.Nameservers(os.DirFS("/")); err != nil {
 			return known, err
 		}

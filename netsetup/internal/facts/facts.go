@@ -26,6 +26,8 @@ type Facts struct {
 	Conntrack bool `json:"conntrack,omitempty"`
 	// Control is the agent's channel to the server, if it has one.
 	Control Control `json:"control,omitzero"`
+	// ServerRoutes are the ways to those of Control's addresses that the pod could reach at first.
+	ServerRoutes []ServerRoute `json:"serverRoutes,omitempty"`
 	// ChallengePort, unless zero, is the TCP port on which the agent awaits the
 	// server's callback. Connections to it pass inbound DNAT and the filters.
 	ChallengePort uint16 `json:"challengePort,omitempty"`
@@ -51,6 +53,13 @@ type Control struct {
 	Mark      uint32       `json:"mark"`
 	Addresses []netip.Addr `json:"addresses"`
 	Port      uint16       `json:"port"`
+}
+
+// ServerRoute is the link, and the gateway if there is one, that leads to an address of the server.
+type ServerRoute struct {
+	To  netip.Addr `json:"to"`
+	Via netip.Addr `json:"via,omitzero"`
+	Dev string     `json:"dev"`
 }
 
 // Prefixes gives the value of an address variable.

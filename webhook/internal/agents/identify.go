@@ -1,0 +1,94 @@
+package agents
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podplumb/podplumb/internal/agentapi"
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/webhook/internal/roster"
+)
+
+// What a TokenReview says of a token that is bound to a pod.
+const (
+	serviceAccountPrefix = "system:serviceaccount:"
+	podNameExtra         = "authentication.kubernetes.io/pod-name"
+	podUIDExtra          = "authentication.kubernetes.io/pod-uid"
+)
+
+// bearer gives the pod that the token in an Authorization header is bound to.
+func (s *Server) bearer(ctx context.Context, authorization string) (pod roster.Pod, _ error) {
+	token, ok := strings.CutPrefix(authorization, "Bearer ")
+	if !ok || token == "" {
+		return pod, forbidden("the request has no bearer token")
+	}
+	audience := payload.Audience(s.config.Install.Host())
+	review, err := s.tokens.Create(ctx, &authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return pod, errors.Wrap(err, "reviewing the token")
+	}
+	if !review.Status.Authenticated {
+		return pod, forbidden("the token is not valid: %s", review.Status.Error)
+	}
+	user := review.Status.User
+	// An authenticator that knows nothing of audiences leaves this list empty.
+	if !slices.Contains(review.Status.Audiences, audience) {
+		return pod, forbidden("the token of %s is not for the audience %s", user.Username, audience)
+	}
+	account, isAccount := strings.CutPrefix(user.Username, serviceAccountPrefix)
+	name, uid := user.Extra[podNameExtra], user.Extra[podUIDExtra]
+	if !isAccount || len(name) != 1 || len(uid) != 1 {
+		return pod, forbidden("the token of %s is not bound to a pod", user.Username)
+	}
+	namespace, _, _ := strings.Cut(account, ":")
+	return roster.Pod{Namespace: namespace, Name: name[0], UID: types.UID(uid[0])}, nil
+}
+
+// livePod reads a pod afresh. The API server keeps a token's review for some seconds after the pod has gone.
+func (s *Server) livePod(ctx context.Context, id roster.Pod) (*corev1.Pod, error) {
+	pod, err := s.core.Pods(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, forbidden("it does not exist")
+	case err != nil:
+		return nil, errors.Wrap(err, "reading it")
+	case pod.UID != id.UID:
+		return nil, forbidden("it has the UID %s, and the token is for %s", pod.UID, id.UID)
+	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		return nil, forbidden("it has ended")
+	case pod.Spec.HostNetwork:
+		return nil, forbidden("it is on the host's network")
+	}
+	return pod, nil
+}
+
+// admitted lists the profiles that this install gave a pod's agent. They are read from its environment, which unlike
+// the annotations cannot have changed since.
+func (s *Server) admitted(pod *corev1.Pod) ([]agentapi.Applied, error) {
+	at := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == payload.AgentContainer })
+	if at < 0 {
+		return nil, forbidden("it did not opt in to reconcile")
+	}
+	env := map[string]string{}
+	for _, v := range pod.Spec.InitContainers[at].Env {
+		env[v.Name] = v.Value
+	}
+	given, err := payload.FromEnv(func(name string) string { return env[name] })
+	if err != nil {
+		return nil, forbidden("its agent was not injected: %v", err)
+	}
+	if given.Server == nil || given.Server.Host != s.config.Install.Host() {
+		return nil, forbidden("its agent was not injected by this install")
+	}
+	return agentapi.ProfilesOf(given.Sources), nil
+}

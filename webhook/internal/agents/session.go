@@ -1,0 +1,225 @@
+package agents
+
+import (
+	"bufio"
+	"context"
+	"crypto/ecdsa"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/golang/glog"
+	"github.com/pkg/errors"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podplumb/podplumb/internal/agentapi"
+	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/webhook/internal/profiles"
+	"github.com/podplumb/podplumb/webhook/internal/roster"
+)
+
+// A session is one agent's stream. While it is idle it costs one goroutine, which waits for a report.
+type session struct {
+	server *Server
+	ctx    context.Context // the server's
+	conn   *tls.Conn
+	entry  *roster.Entry
+	// issuer is the ID of the CA that signed the agent's certificate.
+	issuer string
+	state  atomic.Pointer[agentState]
+
+	mu             sync.Mutex
+	sending, stale bool
+
+	// These belong to the one goroutine that is sending. offered goes with entry.Profiles.
+	offered      []payload.Revision
+	askedToRenew bool
+}
+
+// agentState is what an agent last reported.
+type agentState struct {
+	// applied goes with entry.Profiles.
+	applied               []payload.Revision
+	needsRestart, failing bool
+}
+
+const upgraded = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + agentapi.StreamProtocol + "\r\n\r\n"
+
+// serveFollow takes the connection away from net/http, whose buffers and goroutines would double a session's memory.
+func (s *Server) serveFollow(ctx context.Context, w http.ResponseWriter, r *http.Request) {
+	entry, err := s.registered(r)
+	if err != nil {
+		refuse(w, r, err)
+		return
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		refuse(w, r, err)
+		return
+	}
+	chain := r.TLS.VerifiedChains[0]
+	issuer, expires := sha256.Sum256(chain[len(chain)-1].Raw), chain[0].NotAfter
+	a := &session{server: s, ctx: ctx, conn: conn.(*tls.Conn), entry: entry, issuer: hex.EncodeToString(issuer[:])}
+	go func() {
+		defer a.close()
+		glog.V(1).Infof("The stream of %s has ended: %v", entry.Pod, a.run(expires))
+	}()
+}
+
+// registered gives the entry of the key that a request's client certificate is for.
+func (s *Server) registered(r *http.Request) (*roster.Entry, error) {
+	if len(r.TLS.VerifiedChains) == 0 {
+		return nil, forbidden("the request has no client certificate")
+	}
+	if protocol := r.Header.Get("Upgrade"); protocol != agentapi.StreamProtocol {
+		return nil, malformed("the protocol %.64q is not known: this server speaks %s", protocol, agentapi.StreamProtocol)
+	}
+	certificate := r.TLS.VerifiedChains[0][0]
+	key, ok := certificate.PublicKey.(*ecdsa.PublicKey)
+	if !ok {
+		return nil, forbidden("the certificate of %s is not an agent's", certificate.Subject)
+	}
+	entry, err := s.roster.Find(r.Context(), types.UID(certificate.Subject.CommonName), keyID(key))
+	if err == nil && (entry == nil || entry.Key != keyID(key)) {
+		return nil, forbidden("the key of %s is not registered", certificate.Subject)
+	}
+	return entry, err
+}
+
+// run reads reports until the stream breaks or the agent's certificate expires.
+func (a *session) run(expires time.Time) error {
+	_ = a.conn.SetDeadline(time.Now().Add(requestTimeout)) // a lost connection fails the next call too
+	if _, err := io.WriteString(a.conn, upgraded); err != nil {
+		return errors.WithStack(err)
+	}
+	reports := bufio.NewReaderSize(a.conn, 512)
+	if err := a.hear(reports); err != nil {
+		return err
+	}
+	a.offered = slices.Clone(a.state.Load().applied)
+	a.server.sessions.add(a)
+	defer func() {
+		a.server.sessions.remove(a)
+		a.server.tally.Touch(a.entry.Profiles...)
+	}()
+	a.server.tally.Touch(a.entry.Profiles...)
+	a.wake()
+
+	_ = a.conn.SetReadDeadline(expires)
+	for pace := rate.NewLimiter(5, 10); ; {
+		if err := pace.Wait(a.ctx); err != nil {
+			return errors.WithStack(err)
+		}
+		if err := a.hear(reports); err != nil {
+			return err
+		}
+	}
+}
+
+// hear takes one report. What it says of other profiles than the pod's own is ignored.
+func (a *session) hear(reports *bufio.Reader) error {
+	report, err := agentapi.Read[agentapi.Report](reports, agentapi.MaxReportBytes)
+	if err != nil {
+		return err
+	}
+	pod := a.entry.Pod
+	state := &agentState{make([]payload.Revision, len(a.entry.Profiles)), report.NeedsRestart, report.Failing}
+	for _, p := range report.Profiles {
+		if at := slices.Index(a.entry.Profiles, profiles.KeyOf(p.Kind, pod.Namespace, p.Name)); at >= 0 {
+			state.applied[at] = p.Revision
+		}
+	}
+	if before := a.state.Swap(state); before != nil && !slices.Equal(before.applied, state.applied) {
+		a.server.tally.Touch(a.entry.Profiles...)
+	}
+	if report.Repairs > 0 {
+		a.server.metrics.repairs.WithLabelValues(pod.Namespace).Add(float64(report.Repairs))
+	}
+	a.server.events.record(pod, report.Events)
+	return nil
+}
+
+// close does not wait to say goodbye in TLS, which blocks if the agent has stopped reading.
+func (a *session) close() { _ = a.conn.NetConn().Close() }
+
+// wake has the session send whatever its agent lacks. It does not block, so a slow agent holds up no other, and is
+// sent only the latest revision when it reads again.
+func (a *session) wake() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stale = true
+	if a.sending {
+		return
+	}
+	a.sending = true
+	go func() {
+		for a.takeStale() {
+			if err := a.catchUp(); err != nil {
+				glog.V(1).Infof("Hanging up on %s, whose agent will come back: %v", a.entry.Pod, err)
+				a.close()
+			}
+		}
+	}()
+}
+
+func (a *session) takeStale() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.sending, a.stale = a.stale, false
+	return a.sending
+}
+
+func (a *session) catchUp() error {
+	for i, key := range a.entry.Profiles {
+		p, err := a.server.revisions.notBefore(a.ctx, key, a.offered[i])
+		if err != nil {
+			return err
+		}
+		if p == nil || p.Revision == a.offered[i] {
+			continue
+		}
+		if err := a.send(a.server.revisions.line(p)); err != nil {
+			return err
+		}
+		a.offered[i] = p.Revision
+		a.server.metrics.updates.Inc()
+	}
+	return a.checkCA()
+}
+
+// renewalsPerSecond paces the bootstraps after a rollover, below the rate at which the API server is asked.
+const renewalsPerSecond = 50
+
+// checkCA asks for a renewal once the agent's CA has a successor, and hangs up once it is no longer trusted.
+func (a *session) checkCA() error {
+	ca, _ := a.server.config.CA.Get()
+	if a.issuer == ca.ID {
+		return nil
+	}
+	leaf := a.conn.ConnectionState().PeerCertificates[0]
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: ca.Pool, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+		return errors.Wrap(err, "its certificate")
+	}
+	// The agent's CA may also be the successor, which this replica trusts and does not sign with yet.
+	if a.askedToRenew || slices.Index(ca.Known, a.issuer) > slices.Index(ca.Known, ca.ID) {
+		return nil
+	}
+	a.askedToRenew = true
+	return a.send(agentapi.Line(agentapi.Update{RenewWithinSeconds: 1 + a.server.sessions.size()/renewalsPerSecond}))
+}
+
+func (a *session) send(line []byte, err error) error {
+	if err == nil {
+		_ = a.conn.SetWriteDeadline(time.Now().Add(time.Minute))
+		_, err = a.conn.Write(line)
+	}
+	return errors.WithStack(err)
+}
