@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/pkg/errors"
@@ -31,7 +34,7 @@ const (
 func addOtherWebhook(t *testing.T, namespaces ...*testcluster.Namespace) {
 	t.Helper()
 	var server *httptest.Server
-	if err := cluster.Node.Do(func() error { server = httptest.NewTLSServer(http.HandlerFunc(followScript)); return nil }); err != nil {
+	if err := cluster.Node.Do(func() error { server = httptest.NewTLSServer(new(scriptFollower)); return nil }); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(server.Close)
@@ -73,7 +76,10 @@ func addOtherWebhook(t *testing.T, namespaces ...*testcluster.Namespace) {
 	})
 }
 
-func followScript(w http.ResponseWriter, r *http.Request) {
+// scriptFollower follows each script for the second pass only once, so that a client's retry gets through.
+type scriptFollower struct{ followed sync.Map }
+
+func (f *scriptFollower) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	var pod corev1.Pod
 	if json.NewDecoder(r.Body).Decode(&review) != nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
@@ -82,7 +88,10 @@ func followScript(w http.ResponseWriter, r *http.Request) {
 	}
 	script := "{op: add, path: /metadata/labels, value: {seen: once}}, " + pod.Annotations[betweenOurPasses]
 	if pod.Labels["seen"] != "" {
-		script = "{op: add, path: /metadata/labels/seen, value: twice}, " + pod.Annotations[afterOurLastPass]
+		script = "{op: add, path: /metadata/labels/seen, value: twice}, "
+		if _, again := f.followed.LoadOrStore(pod.Annotations[afterOurLastPass], true); !again {
+			script += pod.Annotations[afterOurLastPass]
+		}
 	}
 	patch, err := yaml.YAMLToJSON([]byte("[" + script + "]"))
 	review.Response = &admissionv1.AdmissionResponse{
@@ -130,6 +139,15 @@ func TestAdminSettingsAndOtherWebhooks(t *testing.T) {
 		wantDenied(t, locked, late(prepend("mesh-init", "elsewhere.test/init")), "required.podplumb.io", "baseline")
 		wantDenied(t, locked, late("{op: remove, path: /spec/initContainers/0}"), "required.podplumb.io", "differs at spec.initContainers")
 		wantDenied(t, locked, late("{op: add, path: /spec/initContainers/0/command/1, value: cleanup}"), "required.podplumb.io", "differs at spec.initContainers.0")
+
+		// As if the replica that injected the pod had another revision of the profile than the one that checks it.
+		env := pod.Spec.InitContainers[1].Env
+		i := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == "PODPLUMB_SPEC" })
+		other := strings.Replace(env[i].Value, `"generation":1`, `"generation":2`, 1)
+		retried, _ := mustAdmit(t, locked, late(fmt.Sprintf("{op: add, path: /spec/initContainers/0/env/%d/value, value: %q}", i, other)))
+		if got := retried.Spec.InitContainers[0].Env[i].Value; got == other {
+			t.Errorf("got %s, want the client to have tried again and got the current revision", got)
+		}
 	})
 
 	// The harness names a namespace after its test.

@@ -56,7 +56,9 @@ func TestATenantCannotLoosenARequiredProfile(t *testing.T) {
 		profileManifest("NetProfile", "detour", "{dnat: {outbound: [{action: dnat, proto: [tcp], target: '10.0.0.1:80'}]}}")).OK()
 	unschedulable := podWith(t, fmt.Sprintf("initContainers: [{name: podplumb-agent, image: %q, resources: {limits: {example.com/absent: 1}}}]", cluster.Image(t)))
 	unschedulable.Name = "stuck"
-	for _, pod := range []*corev1.Pod{testcluster.AppPod("plain"), testcluster.AppPod("own", "podplumb.io/profile", "own"), unschedulable} {
+	tighter := podWith(t, "containers: [{name: app, resources: {limits: {memory: 64Mi}}}]", "podplumb.io/profile", "own")
+	tighter.Name = "own"
+	for _, pod := range []*corev1.Pod{testcluster.AppPod("plain"), tighter, unschedulable} {
 		if _, err := ns.Create(pod); err != nil {
 			t.Fatal(err)
 		}
@@ -125,6 +127,10 @@ func TestATenantCannotLoosenARequiredProfile(t *testing.T) {
 		}
 		wantPhrases(t, "a pod without its rules", fmt.Sprint(debug("stuck", "")), "before podplumb-agent has put the required profile in force")
 		ns.Kubectl("set", "image", "pod/plain", "podplumb-agent="+testcluster.AppImage).Fails("cannot be changed")
+		if version, err := cluster.Client.Discovery().ServerVersion(); err != nil || version.Minor >= "33" { // when resizing came
+			ns.Kubectl("patch", "pod", "own", "--subresource=resize", "-p",
+				string(specPatch(t, "initContainers: [{name: podplumb-agent, resources: {limits: {memory: 17Mi}}}]"))).Fails("cannot be lowered")
+		}
 		ns.Kubectl("set", "image", "pod/plain", "app=another", "--dry-run=server").OK()
 
 		if err := debug("plain", "targetContainerName: app"); err != nil {
