@@ -24,10 +24,13 @@ for it. Stopping the agent leaves everything in force; cleanup removes it.`,
 	modeFlag(cmd, &options)
 	stateDirFlag(cmd, &options)
 	cmd.Flags().DurationVar(&options.Resync, "resync", 0, "compare this often although no event asks for it (default 5s on legacy iptables, which sends none, otherwise 1m)")
-	return setUp(cmd, func(cmd *cobra.Command, sources []profile.Source) error {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("resync") && options.Resync <= 0 {
 			return cli.Usage(errors.New("--resync must be more than zero, such as 5s"))
 		}
+		return nil
+	}
+	return setUp(cmd, func(cmd *cobra.Command, sources []profile.Source) error {
 		return netsetup.Run(cmd.Context(), options, sources...)
 	})
 }

@@ -15,7 +15,7 @@ spec:
         - {name: dns, action: accept, to: [$nameservers], proto: [udp, tcp], ports: [53]}
         - name: partner-api
           action: accept
-          to: [203.0.113.0/28, "2001:db8:113::/124"]
+          to: [203.0.113.0/28, "2001:db8:113::/123"]
           proto: [tcp]
           ports: [443]
 ---

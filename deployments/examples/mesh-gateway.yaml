@@ -19,7 +19,7 @@ spec:
         - {name: from-remote-pods, action: accept, from: [10.42.0.0/16, "fd00:42::/56"]}
         - name: to-remote-pods
           action: accept
-          from: [10.244.0.0/16, "fd00:10:244::/56"]
+          from: [10.244.0.0/16, "fd00:244::/48"]
           to: [10.42.0.0/16, "fd00:42::/56"]
   # Source NAT cannot see where a packet came in, so a mark carries that.
   marks:
@@ -27,7 +27,7 @@ spec:
       - {set: "0x1107/0x1107", in: ["tun*"]}
   # Local pods see the remote pod's address. Everybody else sees the gateway's.
   snat:
-    - {name: local-pods, action: skip, to: [10.244.0.0/16, "fd00:10:244::/56"]}
+    - {name: local-pods, action: skip, to: [10.244.0.0/16, "fd00:244::/48"]}
     - {name: elsewhere, action: masquerade, mark: ["0x1107/0x1107"]}
 ---
 apiVersion: v1

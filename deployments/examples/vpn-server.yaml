@@ -14,7 +14,7 @@ spec:
     - {name: tun0, type: tun, mtu: 1420, addresses: [10.8.0.1/24, "fd00:8::1/64"]}
   snat:
     # Put your cluster's pod ranges here. They need a route back to the clients.
-    - {name: to-cluster, action: skip, to: [10.244.0.0/16, "fd00:10:244::/56"]}
+    - {name: to-cluster, action: skip, to: [10.244.0.0/16, "fd00:244::/48"]}
     - {name: clients, action: masquerade, from: [10.8.0.0/24, "fd00:8::/64"], out: [$uplink]}
   # Keep TCP segments small enough for the tunnel, in both directions.
   mss:

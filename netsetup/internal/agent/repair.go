@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/golang/glog"
-	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/internal/podstatus"
 )
@@ -95,7 +94,7 @@ func (l *loop) repairRouting() ([]podstatus.Item, error) {
 		return nil, err
 	}
 	if repairErr == nil && len(left) > 0 {
-		repairErr = errors.Errorf("straight after a repair, %s", summary(left))
+		l.due |= routes
 	}
 	return slices.DeleteFunc(drift, func(item podstatus.Item) bool {
 		if waited[item.Name] && !slices.Contains(left, item) {

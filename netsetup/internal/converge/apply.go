@@ -131,6 +131,10 @@ func (n *Namespace) setRules(ctx context.Context, mode profile.FirewallMode, rul
 		}
 		return err
 	}
+	if next != n.firewall {
+		backend, reason := next.Backend()
+		glog.Infof("the rules are in force on %s: %s", backend, reason)
+	}
 	n.setFirewall(next, mode)
 	return nil
 }
