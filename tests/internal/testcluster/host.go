@@ -40,7 +40,7 @@ func (c *Cluster) Host(t testing.TB, ports ...uint16) *Host {
 	Eventually(t, "a free subnet", func() error {
 		n = 1 + rand.N(254)
 		link = fmt.Sprint("host", n)
-		return c.Node.Run(t, "ip", "link", "add", link, "type", "veth", "peer", "name", "eth0", "netns", network.file()).Err()
+		return c.Node.Run(t, "ip", "link", "add", link, "type", "veth", "peer", "name", "eth0", "netns", network.File()).Err()
 	})
 	t.Cleanup(func() { c.Node.Run(t, "ip", "link", "delete", link).OK() })
 	v4, v6 := fmt.Sprintf("198.18.%d.", n), fmt.Sprintf("2001:db8:18:%d::", n)

@@ -89,12 +89,13 @@ func (n *Network) Run(t testing.TB, args ...string) Result {
 }
 
 func (n *Network) command(args ...string) *exec.Cmd {
-	cmd := exec.Command("nsenter", append([]string{"--net=" + n.file()}, args...)...)
+	cmd := exec.Command("nsenter", append([]string{"--net=" + n.File()}, args...)...)
 	cmd.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	return cmd
 }
 
-func (n *Network) file() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), int(n.handle)) }
+// File names the namespace to other programs, such as nsenter.
+func (n *Network) File() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), int(n.handle)) }
 
 // Dial tries all the targets at once.
 func (n *Network) Dial(t testing.TB, targets ...probe.Target) []probe.Outcome {

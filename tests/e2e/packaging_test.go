@@ -1,0 +1,126 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/tests/internal/probe"
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
+)
+
+// The chart must be the first to make the CRDs, and the base has the default name, so they share a cluster of their own.
+func TestHelmAndKustomize(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Private(t)
+	// In this order, since the base meets the CRDs that the chart leaves.
+	t.Run("the chart goes through its life cycle", func(t *testing.T) { helmLifeCycle(t, c) })
+	t.Run("an overlay installs and upgrades", func(t *testing.T) { kustomizeLifeCycle(t, c) })
+}
+
+// injectedImage is the image that a pod of the namespace would get, or "" if it would get none.
+func injectedImage(t *testing.T, ns *testcluster.Namespace) string {
+	t.Helper()
+	pod, _, err := ns.DryRun(testcluster.AppPod("trial", "podplumb.io/egress-deny", "192.0.2.7"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(pod.Spec.InitContainers) == 0 {
+		return ""
+	}
+	return pod.Spec.InitContainers[0].Image
+}
+
+func wantInjectedImage(t *testing.T, ns *testcluster.Namespace, want string) {
+	t.Helper()
+	// A replica that is being replaced answers until it has drained.
+	testcluster.Eventually(t, "pods to get the image "+want, func() error {
+		if got := injectedImage(t, ns); got != want {
+			return errors.Errorf("they get %q", got)
+		}
+		return nil
+	})
+}
+
+func helmLifeCycle(t *testing.T, c *testcluster.Cluster) {
+	home := t.TempDir()
+	helm := func(args ...string) testcluster.Result {
+		cmd := c.Command(t, "helm", append(args, "--namespace", "plumbing")...)
+		cmd.Env = append(cmd.Env, "HOME="+home)
+		return testcluster.Run(t, cmd)
+	}
+	const chart = "deployments/helm/podplumb"
+	first, second := c.Image(t), c.ImageAs(t, "localhost/podplumb:second")
+	ns, host := c.PlainNamespace(t), c.Host(t)
+
+	values := filepath.Join(home, "values.yaml")
+	if err := os.WriteFile(values, []byte(packagingDocsBlock(t, "tolerations:")), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	helm("install", "charted", chart, "--create-namespace", "--values", values, "--set", "image="+first+",replicas=1").OK()
+	ns.Apply(`{apiVersion: podplumb.io/v1, kind: NetProfile, metadata: {name: closed}, spec: {filter: {egress: {default: reject}}}}`).OK()
+	pod := ns.Start(testcluster.AppPod("app", "podplumb.io/profile", "closed"))
+	pod.Expect(probe.Refused, host.Targets()...)
+
+	helm("upgrade", "charted", chart, "--reuse-values", "--set", "image="+second+",port=10443,resources.limits.memory=300Mi").OK()
+	wantInjectedImage(t, ns, second)
+	c.Podplumb(t, "doctor", "--name", "charted", "--namespace", "plumbing").OK()
+
+	helm("rollback", "charted").OK()
+	wantInjectedImage(t, ns, first)
+
+	if other := helm("install", "other", chart, "--set", "image="+first, "--dry-run=server").OK(); strings.Contains(other, "CustomResourceDefinition") {
+		t.Error("a second release would take the first one's CRDs")
+	}
+
+	helm("uninstall", "charted").OK()
+	wantInjectedImage(t, ns, "")
+	const kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,csr,clusterroles,clusterrolebindings," +
+		"deployments,services,pdb,secrets,configmaps,serviceaccounts,roles,rolebindings,jobs"
+	if left := c.Kubectl(t, "get", kinds, "--all-namespaces", "--selector", "app=charted", "-o", "name").OK(); left != "" {
+		t.Errorf("helm uninstall left:\n%s", left)
+	}
+	ns.Kubectl("get", "netprofile", "closed").OK()
+	pod.Expect(probe.Refused, host.Targets()...)
+}
+
+func kustomizeLifeCycle(t *testing.T, c *testcluster.Cluster) {
+	overlay, ns := t.TempDir(), c.PlainNamespace(t)
+	base, err := filepath.Rel(overlay, filepath.Join(testcluster.Root(), "deployments/kustomize"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The overlay is the one in the docs.
+	text := strings.Replace(packagingDocsBlock(t, "kind: Kustomization"), "../podplumb/deployments/kustomize", base, 1)
+	for _, tag := range []string{"v1", "v2"} {
+		image := c.ImageAs(t, "registry.example.com/podplumb:"+tag)
+		if err := os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(strings.Replace(text, "newTag: v1", "newTag: "+tag, 1)), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		applied := strings.Fields(c.Kubectl(t, "apply", "-k", overlay, "-o", "name").OK())
+		job := applied[slices.IndexFunc(applied, func(name string) bool { return strings.HasPrefix(name, "job.") })]
+		c.Kubectl(t, "wait", "--namespace", "podplumb-system", "--for=condition=Complete", "--timeout=5m", job).OK()
+		wantInjectedImage(t, ns, image)
+	}
+}
+
+func packagingDocsBlock(t *testing.T, phrase string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/packaging.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for block := range strings.SplitSeq(string(page), "```") {
+		if text, ok := strings.CutPrefix(block, "yaml\n"); ok && strings.Contains(text, phrase) {
+			return text
+		}
+	}
+	t.Fatalf("docs/packaging.md has no block with %q", phrase)
+	return ""
+}

@@ -1,0 +1,64 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podplumb/podplumb/internal/testetcd"
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
+)
+
+func TestTheTrustStoreGivesAnInstallItsCAAndGivesItBackAfterALoss(t *testing.T) {
+	t.Parallel()
+	host := cluster.Host(t)
+	etcd := testetcd.StartAt(t, host.IPv4.String(), "nsenter", "--net="+host.File())
+	etcd.Kill(0)
+	dir := t.TempDir()
+	token := filepath.Join(dir, "token")
+	if err := os.WriteFile(token, []byte("open sesame\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	install := cluster.PlanInstall(t)
+	ns, image := install.Namespace(t), cluster.Image(t)
+	store := slices.Concat(etcd.Flags(), []string{"--trust-store", "etcd", "--trust-token-file", token})
+
+	// The node reaches both etcd and the API server.
+	podplumb := func(args ...string) {
+		t.Helper()
+		cluster.Podplumb(t, "version").OK() // builds it
+		cluster.OnNode(t, append([]string{filepath.Join(testcluster.Root(), "bin/podplumb")}, args...)...).OK()
+	}
+	wantCA := func(file string) {
+		t.Helper()
+		podplumb(append([]string{"trust", "sync", "--name", install.Name, "--dir", dir}, store...)...)
+		want, err := os.ReadFile(filepath.Join(dir, file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		registration, err := cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), install.Name+"-mutating-config", metav1.GetOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := registration.Webhooks[0].ClientConfig.CABundle; !bytes.Equal(bytes.TrimSpace(got), bytes.TrimSpace(want)) {
+			t.Fatalf("the API server trusts\n%s\nbut the store's %s is\n%s", got, file, want)
+		}
+		wantInjectedImage(t, ns, image)
+	}
+
+	install.RunJob(t, append(store, "--replicas", "1")...)
+	wantCA("ca.crt")
+
+	podplumb(install.Args("rotate-ca")...)
+	wantCA("ca-2.crt")
+
+	podplumb(install.Args("uninstall")...)
+	install.RunJob(t, append(store, "--replicas", "1", "--trust-mode", "read")...)
+	wantCA("ca-2.crt")
+}
