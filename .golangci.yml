@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kernel, cluster, release]
+  build-tags: [kernel, cluster, release, corpus]
   allow-serial-runners: true
 
 linters:
