@@ -92,7 +92,7 @@ func TestAnIPIPLinkCarriesPacketsOrTheKernelIsNamedAsTheCause(t *testing.T) {
 			})
 		})
 		link := w.spec(`links: [{name: tunl1, type: ipip, remote: 203.0.113.1, local: $podIP, dev: $uplink, addresses: [10.42.0.1/24]}]`)
-		if supported != nil && os.Getenv("PODPLUMB_TEST_TUNNELS") == "" {
+		if supported != nil && os.Getenv("PODPLUMB_TEST_VM") == "" {
 			w.expectError(w.try(link), "link tunl1", "this kernel has no ipip links")
 			return
 		}

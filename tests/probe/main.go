@@ -2,6 +2,7 @@
 //
 //	probe serve [PORT...]          answer over TCP and UDP until SIGTERM
 //	probe dial [-json] TARGET...   try tcp/ADDRESS:PORT or udp/ADDRESS:PORT, all at once
+//	probe tun LINK                 attach to a tun link, and let go
 package main
 
 import (
@@ -29,6 +30,8 @@ func run(args []string) error {
 	switch {
 	case len(args) > 0 && args[0] == "serve":
 		return serve(args[1:])
+	case len(args) == 2 && args[0] == "tun":
+		return attach(args[1])
 	case len(args) > 1 && args[0] == "dial" && args[1] == "-json":
 		outcomes, err := dial(args[2:])
 		if err != nil {
@@ -42,7 +45,7 @@ func run(args []string) error {
 		}
 		return err
 	}
-	return errors.New("usage: probe serve [PORT...] | probe dial [-json] TARGET [TARGET...]")
+	return errors.New("usage: probe serve [PORT...] | probe dial [-json] TARGET [TARGET...] | probe tun LINK")
 }
 
 func serve(ports []string) error {

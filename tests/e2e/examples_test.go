@@ -1,0 +1,215 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/pkg/errors"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/podplumb/podplumb/tests/internal/probe"
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
+)
+
+// Each file of deployments/examples runs here with its images replaced, beside
+// a plain pod that shows the opposite outcome. They share the outside host,
+// since they name the same addresses.
+func TestTheExamplesWorkInRealPods(t *testing.T) {
+	t.Parallel()
+	outside := cluster.Host(t)
+	for last, ports := range map[int][]uint16{1: {51820}, 9: nil, 10: {443}, 20: {443, 514}, 21: nil} {
+		for _, addr := range exampleAddresses(last) {
+			outside.Claim(addr, ports...)
+		}
+	}
+	plain := cluster.PlainNamespace(t).Start(testcluster.AppPod("plain"))
+	plain.Targets()
+
+	scenarios := map[string]struct {
+		mode string
+		test func(*example)
+	}{
+		"listener-tuning":   {"auto", exampleListenerTuning},
+		"vpn-server":        {"iptables-nft", exampleVPNServer},
+		"block-destination": {"iptables-legacy", exampleBlockDestination},
+		"egress-lock":       {"iptables-nft", exampleEgressLock},
+		"transparent-proxy": {"iptables-legacy", exampleTransparentProxy},
+		"kill-switch":       {"nftables", exampleKillSwitch},
+		"second-network":    {"auto", exampleSecondNetwork},
+		"port-forwarder":    {"nftables", examplePortForwarder},
+		"mesh-gateway":      {"nftables", exampleMeshGateway},
+	}
+	files, err := filepath.Glob(testcluster.Root() + "/deployments/examples/*.yaml")
+	if err != nil || len(files) != len(scenarios) {
+		t.Fatalf("there are %d scenarios for the examples %q: %v", len(scenarios), files, err)
+	}
+	for name, scenario := range scenarios {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := &example{T: t, ns: cluster.Namespace(t), outside: outside, plain: plain, plainNet: plain.Network()}
+			e.load(name, scenario.mode)
+			scenario.test(e)
+		})
+	}
+}
+
+func exampleAddresses(last int) []netip.Addr {
+	return []netip.Addr{netip.MustParseAddr(fmt.Sprint("203.0.113.", last)), netip.MustParseAddr(fmt.Sprint("2001:db8:113::", last))}
+}
+
+func exampleTargets(last int, port uint16) []probe.Target {
+	return probe.Targets(port, exampleAddresses(last)...)
+}
+
+func exampleTCP(last int, port uint16) []probe.Target {
+	addresses := exampleAddresses(last)
+	return []probe.Target{probe.TCP(addresses[0], port), probe.TCP(addresses[1], port)}
+}
+
+// example is one file under test.
+type example struct {
+	*testing.T
+	ns       *testcluster.Namespace
+	outside  *testcluster.Host
+	plain    *testcluster.Pod
+	plainNet *testcluster.Network
+
+	profiles   string
+	meta       *metav1.ObjectMeta // of the pod, or of the Deployment's template
+	spec       *corev1.PodSpec
+	pod        *corev1.Pod
+	deployment *appsv1.Deployment
+}
+
+func (e *example) check(err error) {
+	e.Helper()
+	if err != nil {
+		e.Fatal(err)
+	}
+}
+
+// load applies the file's profiles as they are, and reads its last document, the workload.
+func (e *example) load(name, mode string) {
+	text, err := os.ReadFile(testcluster.Root() + "/deployments/examples/" + name + ".yaml")
+	e.check(err)
+	last := strings.LastIndex(string(text), "\n---\n")
+	e.profiles = string(text[:last+1])
+	e.ns.Apply(e.profiles).OK()
+	workload, _, err := scheme.Codecs.UniversalDeserializer().Decode(text[last+len("\n---\n"):], nil, nil)
+	e.check(err)
+	switch workload := workload.(type) {
+	case *corev1.Pod:
+		e.pod, e.meta, e.spec = workload, &workload.ObjectMeta, &workload.Spec
+	case *appsv1.Deployment:
+		e.deployment, e.meta, e.spec = workload, &workload.Spec.Template.ObjectMeta, &workload.Spec.Template.Spec
+	}
+	e.meta.Annotations["podplumb.io/firewall-mode"] = mode
+	for i := range e.spec.InitContainers {
+		e.spec.InitContainers[i].Image = testcluster.AppImage
+	}
+	for i := range e.spec.Containers {
+		if e.spec.Containers[i].Image = testcluster.AppImage; i > 0 {
+			e.spec.Containers[i].Command = []string{"probe", "serve"} // the first has the port
+		}
+	}
+}
+
+func (e *example) start() *testcluster.Pod {
+	e.Helper()
+	if e.pod != nil {
+		return e.ns.Start(e.pod)
+	}
+	_, err := cluster.Client.AppsV1().Deployments(e.ns.Name).Create(e.Context(), e.deployment, metav1.CreateOptions{})
+	e.check(err)
+	var name string
+	testcluster.Eventually(e, "the Deployment's pod", func() error {
+		pods, err := cluster.Client.CoreV1().Pods(e.ns.Name).List(e.Context(), metav1.ListOptions{})
+		if err != nil || len(pods.Items) == 0 {
+			return errors.Errorf("there is none: %v", err)
+		}
+		name = pods.Items[0].Name
+		return nil
+	})
+	return e.ns.Ready(name)
+}
+
+// seenAs requires that each server saw the source of its family.
+func (e *example) seenAs(outcomes []probe.Outcome, v4, v6 netip.Addr) {
+	e.Helper()
+	for _, outcome := range outcomes {
+		if outcome.SeenAs != v4 && outcome.SeenAs != v6 {
+			e.Errorf("%s, want %s or %s", outcome, v4, v6)
+		}
+	}
+}
+
+const capNetAdmin = 1 << 12
+
+func (e *example) capabilities(pod *testcluster.Pod, container string) uint64 {
+	e.Helper()
+	line := pod.Exec(container, "grep", "CapBnd", "/proc/self/status").OK()
+	bits, err := strconv.ParseUint(strings.Fields(line)[1], 16, 64)
+	e.check(err)
+	return bits
+}
+
+func exampleListenerTuning(e *example) {
+	read := []string{"cat", "/proc/sys/net/core/somaxconn", "/proc/sys/net/ipv4/ip_local_port_range", "/proc/sys/net/ipv4/tcp_keepalive_time"}
+	const want = "16384\n10240\t65000\n120"
+	node := cluster.Node.Run(e, read...).OK()
+	if got := e.start().Exec("app", read...).OK(); strings.TrimSpace(got) != want {
+		e.Errorf("the app reads %q, want %q", got, want)
+	}
+	if after, plain := cluster.Node.Run(e, read...).OK(), e.plainNet.Run(e, read...).OK(); after != node || strings.Contains(plain, "16384") {
+		e.Errorf("the node went from %q to %q, and a plain pod has %q", node, after, plain)
+	}
+
+	restricted := cluster.Namespace(e, "pod-security.kubernetes.io/enforce=restricted")
+	restricted.Apply(e.profiles).OK()
+	if _, _, err := restricted.DryRun(e.pod); err == nil {
+		e.Error("somaxconn passed Pod Security restricted")
+	}
+	e.meta.Annotations["podplumb.io/profile"] = "keepalives"
+	if _, _, err := restricted.DryRun(e.pod); err != nil {
+		e.Errorf("the safe keys alone: %v", err)
+	}
+}
+
+func exampleBlockDestination(e *example) {
+	e.plainNet.Expect(e, probe.Answered, exampleTargets(9, testcluster.Port)...)
+	pod := e.start()
+	pod.Expect(probe.Refused, exampleTargets(9, testcluster.Port)...)
+	pod.Expect(probe.Answered, exampleTargets(10, testcluster.Port)...)
+	if added := e.capabilities(pod, "app") &^ e.capabilities(e.plain, "app"); added != 0 {
+		e.Errorf("the app has gained the capabilities %#x", added)
+	}
+}
+
+func exampleEgressLock(e *example) {
+	unlisted := append(exampleTargets(10, testcluster.Port), exampleTargets(20, 443)...)
+	e.plainNet.Expect(e, probe.Answered, unlisted...)
+	resolver := cluster.Host(e, 53)
+	e.spec.DNSPolicy = corev1.DNSNone
+	e.spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{resolver.IPv4.String(), resolver.IPv6.String()}}
+	e.spec.InitContainers[0].Command = testcluster.DialCommand(unlisted...)
+
+	pod := e.start() // and so its readiness probe passes
+	for _, outcome := range pod.Dialled("migrate") {
+		if outcome.Verdict != probe.Refused {
+			e.Errorf("in the first init container, %s", outcome)
+		}
+	}
+	pod.Expect(probe.Answered, append(exampleTCP(10, 443), probe.Targets(53, resolver.IPv4, resolver.IPv6)...)...)
+	pod.Expect(probe.Refused, append(unlisted, resolver.Targets()...)...)
+	e.outside.Expect(e, probe.Answered, pod.Targets()...)
+}
