@@ -120,3 +120,27 @@ func TestAFailedFirstApplyHoldsTheAppBackAndDescribeSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestANewSandboxGetsItsRulesBeforeTheAppAndItsOwnVariables(t *testing.T) {
+	t.Parallel()
+	host, ns := cluster.Host(t), cluster.Namespace(t)
+	manifest := agentDenying("app", host)
+	manifest.Spec.InitContainers = []corev1.Container{{Name: "first", Image: testcluster.AppImage, Command: testcluster.DialCommand(host.Targets()...)}}
+	old := ns.Start(manifest)
+	old.KillSandbox()
+	ns.WaitForPod("app", func(pod *corev1.Pod) error {
+		if app := pod.Status.ContainerStatuses[0]; pod.Status.PodIP == old.Status.PodIP || app.RestartCount == 0 || !app.Ready {
+			return errors.New("it is not running in a new sandbox")
+		}
+		return nil
+	})
+	pod := ns.Ready("app")
+	for _, outcome := range pod.Dialled("first") {
+		if outcome.Verdict != probe.Refused {
+			t.Errorf("in the first init container, %s", outcome)
+		}
+	}
+	agentReports(t, pod, "the new address", func(r *podstatus.Report) bool {
+		return r.InSync && r.Variables["$podIP"][0] == pod.Status.PodIP
+	})
+}

@@ -69,13 +69,14 @@ func Run(ctx context.Context, config Config) error {
 	l := &loop{agent: a, namespace: namespace, resync: config.Resync}
 	defer l.close()
 	if err := l.start(ctx, config.Goal); err != nil {
-		if config.Pod {
-			socket.refuse(ctx, err)
-		}
+		socket.refuse(ctx, err, config.Pod)
 		return err
 	}
 	config.Goal = converge.Goal{} // the parsed address lists can be large
-	go socket.serve(a)
+	go socket.serve(func() answer {
+		status, _ := a.Status()
+		return answer{Status: &status}
+	})
 	if follow := config.Follow; follow != nil {
 		background.Go(func() { follow(ctx, a) })
 	}

@@ -158,3 +158,29 @@ func TestTheAgentWatchesTheNewBackendAfterAnUpdateChangesTheMode(t *testing.T) {
 	})
 	expectBlocked(t, pod, "10.0.1.1", "2")
 }
+
+func TestDriftThatCannotBeRepairedIsReportedAndHoldsNothingElseUp(t *testing.T) {
+	t.Parallel()
+	pod, stateDir := sandbox(testnet.New(t), "10.0.1"), t.TempDir()
+	sources := revision(t, 1, blocking("1")+"links: [{name: vx0, type: vxlan, vni: 1}]\nroutes: [{to: 10.9.0.0/16, via: $gateway}]")
+	_, stop := start(t, pod, stateDir, sources)
+	stop()
+	pod.Pipe("link delete vx0\nlink add vx0 type vxlan id 2 dstport 4789\nroute delete 10.9.0.0/16\n", "ip", "-batch", "-")
+	pod.Run("nft", "flush ruleset")
+
+	a, _ := start(t, pod, stateDir, sources)
+	expectBlocked(t, pod, "10.0.1.1", "1")
+	repairError := func() string {
+		status, _ := a.Status()
+		return status.RepairError
+	}
+	testnet.Eventually(t, "the link is reported", func() bool { return strings.Contains(repairError(), "link vx0: another owner") })
+	if pod.Run("ip", "route", "list", "10.9.0.0/16") == "" {
+		t.Error("the route is not back")
+	}
+	pod.Run("ip", "link", "delete", "vx0")
+	testnet.Eventually(t, "the link is ours again", func() bool { return repairError() == "" })
+	if link := pod.Run("ip", "-details", "link", "show", "vx0"); !strings.Contains(link, "vxlan id 1 ") {
+		t.Error(link)
+	}
+}

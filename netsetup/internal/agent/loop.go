@@ -60,10 +60,19 @@ func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
 		}
 		glog.Warningf("the update that was under way when the last agent stopped has failed: %v", err)
 	}
-	if applied != nil {
-		return l.applySources(ctx, applied)
+	if applied == nil {
+		return l.apply(ctx, goal)
 	}
-	return l.apply(ctx, goal)
+	if goal, err = converge.NewGoal(applied); err != nil {
+		return err
+	}
+	// To give up over drift that cannot be repaired would leave the firewall unguarded too.
+	if err = l.apply(ctx, goal); err != nil && l.namespace.Resume(ctx, goal) == nil {
+		l.watchRules(ctx)
+		l.publish(goal)
+		return nil
+	}
+	return err
 }
 
 func (l *loop) applySources(ctx context.Context, sources []payload.Encoded) error {
@@ -96,9 +105,13 @@ func (l *loop) apply(ctx context.Context, goal converge.Goal) error {
 		l.settle.Stop()
 	}
 	l.settle = time.AfterFunc(settleTime, debug.FreeOSMemory)
-	if err != nil {
-		return err
+	if err == nil {
+		l.publish(goal)
 	}
+	return err
+}
+
+func (l *loop) publish(goal converge.Goal) {
 	_, needsRestart := l.namespace.Admitted.Limit(goal.Plan)
 	described := converge.Describe(goal.Sources)
 	glog.Infof("in force: %v", described)
@@ -109,7 +122,6 @@ func (l *loop) apply(ctx context.Context, goal converge.Goal) error {
 		l.agent.sources = goal.Sources
 		status.Sources, status.NeedsRestart = described, needsRestart
 	})
-	return nil
 }
 
 func (l *loop) watchRules(ctx context.Context) {

@@ -26,7 +26,10 @@ const socketName = "agent.sock"
 const (
 	// hookPatience is how long an agent that has failed stays for its postStart
 	// hook, which would die with the container before it could give the reason.
+	// The kubelet stops the container as soon as the hook has failed.
 	hookPatience = 3 * time.Second
+	// hostPatience is for a script's `netsetup run & netsetup wait`.
+	hostPatience = 250 * time.Millisecond
 	dialRetry    = 5 * time.Millisecond
 )
 
@@ -66,31 +69,28 @@ func (s *socket) close() {
 	_ = s.dir.Close()
 }
 
-func (s *socket) serve(a *Agent) {
+// serve answers until the socket is closed.
+func (s *socket) serve(reply func() answer) {
 	for {
 		conn, err := s.listener.Accept()
 		if err != nil {
 			return
 		}
-		status, _ := a.Status()
-		_ = json.NewEncoder(conn).Encode(answer{Status: &status}) // the caller may have left
+		_ = json.NewEncoder(conn).Encode(reply()) // the caller may have left
 		_ = conn.Close()
 	}
 }
 
-// refuse gives the hook the reason of a failed first apply.
-func (s *socket) refuse(ctx context.Context, reason error) {
-	ctx, cancel := context.WithTimeout(ctx, hookPatience)
+// refuse gives the reason of a failed first apply to whoever waits for it.
+func (s *socket) refuse(ctx context.Context, reason error, pod bool) {
+	patience := hostPatience
+	if pod {
+		patience = hookPatience
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = s.listener.Close() })
-	conn, err := s.listener.Accept()
-	if err != nil {
-		return
-	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	_ = json.NewEncoder(conn).Encode(answer{Error: reason.Error()})
-	// The kubelet stops this container as soon as the hook has failed.
-	<-ctx.Done()
+	s.serve(func() answer { return answer{Error: reason.Error()} })
 }
 
 // dial returns nil if no agent is listening.

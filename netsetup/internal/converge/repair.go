@@ -13,9 +13,27 @@ import (
 	"github.com/podplumb/podplumb/netsetup/internal/sysctl"
 )
 
-// The methods of this file bring one part back to the last Apply, and return
+// The Repair methods bring one part back to the last Apply, and return
 // the drift that they undid. They write nothing if nothing differs, and take
 // nothing back if they fail: half a repair is better than none.
+
+// Resume takes over from an earlier process that applied the goal here. It puts
+// only the firewall in force, and leaves the rest to the repairs.
+func (n *Namespace) Resume(ctx context.Context, goal Goal) error {
+	if n.state.Facts == nil {
+		return errors.New("nothing has been applied in this network namespace")
+	}
+	known, err := n.Given.facts(nil, n.state.Facts)
+	if err != nil {
+		return err
+	}
+	w, err := n.decide(goal.Plan, known)
+	if err != nil {
+		return err
+	}
+	n.wanted = w
+	return n.setRules(ctx, w.mode, w.rules)
+}
 
 // RepairRules repairs the firewall.
 func (n *Namespace) RepairRules(ctx context.Context) ([]podstatus.Item, error) {
@@ -59,12 +77,7 @@ func (n *Namespace) RoutingItems() (items []podstatus.Item, err error) {
 // RepairRouting repairs what RoutingItems found to have drifted.
 func (n *Namespace) RepairRouting() error {
 	addresses, mtus := slices.Clone(n.state.Routing.Addresses), len(n.state.Routing.MTUs)
-	err := n.withRouter(func(router *routing.Router) error {
-		if err := router.Ensure(n.wanted.routing); err != nil {
-			return err
-		}
-		return router.Prune(n.wanted.routing)
-	})
+	err := n.withRouter(func(router *routing.Router) error { return router.Repair(n.wanted.routing) })
 	if !slices.Equal(addresses, n.state.Routing.Addresses) || mtus != len(n.state.Routing.MTUs) {
 		if saveErr := n.save(); err == nil {
 			err = errors.Wrap(saveErr, "after a repair")

@@ -70,11 +70,10 @@ func (n *Namespace) setSysctls(settings []sysctl.Setting) error {
 		if n.Pod && errors.Is(err, sysctl.ErrReadOnly) && !s.Optional {
 			// The kubelet or podplumb-sysctl has written it, or the pod would not have come this far.
 			// So at first it differs only in how the kernel prints it, and later it is drift to report.
-			if n.state.Facts == nil {
-				glog.Infof("taking the present value as the wanted one: %v", err)
-				n.state.Sysctls.Adopt(sysctl.Proc, s)
+			if n.state.Facts != nil || n.state.Sysctls.Adopt(sysctl.Proc, s) {
+				glog.V(1).Infof("leaving it: %v", err)
+				continue
 			}
-			continue
 		}
 		if err := excuse(s, err); err != nil {
 			return err

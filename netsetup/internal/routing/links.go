@@ -129,8 +129,8 @@ func (r *Router) ensureLinks(s *snapshot, links []Link) error {
 			}
 			return errors.Errorf("link %s: there is no link %s: %s", l.Name, absent, absentLinkAdvice)
 		}
-		if err := r.ensureLink(s, l); err != nil {
-			return errors.Wrapf(err, "link %s", l.Name)
+		if err := r.tolerate(errors.Wrapf(r.ensureLink(s, l), "link %s", l.Name)); err != nil {
+			return err
 		}
 	}
 	if len(links) == 0 {

@@ -176,8 +176,8 @@ func (r *Router) ensureRoutes(s *snapshot, routes []Route) error {
 			if route.Via.IsValid() == direct || inForce(rivals, route) || route.MayWait && s.obstacle(route) != "" {
 				continue
 			}
-			if err := r.addRoute(s, route, rivals); err != nil {
-				return errors.Wrapf(err, "add the route %s", route)
+			if err := r.tolerate(errors.Wrapf(r.addRoute(s, route, rivals), "add the route %s", route)); err != nil {
+				return err
 			}
 			s.routes = append(s.routes, kernelRoute{Route: route, ours: true, raw: netlink.Route{Type: unix.RTN_UNICAST}})
 		}

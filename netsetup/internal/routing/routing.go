@@ -10,6 +10,7 @@
 package routing
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -74,6 +75,8 @@ type Router struct {
 	handle *netlink.Handle
 	ledger *Ledger
 	raised []netlink.Link // other owners' links that were down
+	// failures, unless nil, collects the errors of single things so that the rest get their turn.
+	failures *[]error
 }
 
 // Open returns a Router for the calling thread's network namespace, which
@@ -148,6 +151,24 @@ func (r *Router) Prune(c Config) error {
 	}
 	// With an address the kernel drops the later ones of its subnet, and the routes through it.
 	return r.Ensure(c)
+}
+
+// Repair is Ensure and Prune, but goes on past a thing that it cannot put right, and returns the first such error.
+func (r *Router) Repair(c Config) error {
+	var failures []error
+	r.failures = &failures
+	defer func() { r.failures = nil }()
+	ensured, pruned := r.Ensure(c), r.Prune(c)
+	return cmp.Or(append(failures, ensured, pruned)...)
+}
+
+// tolerate swallows the error of one thing during a Repair.
+func (r *Router) tolerate(err error) error {
+	if err == nil || r.failures == nil {
+		return err
+	}
+	*r.failures = append(*r.failures, err)
+	return nil
 }
 
 // Restore takes back what this Router has done since Current returned before.

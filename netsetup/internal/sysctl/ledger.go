@@ -34,11 +34,18 @@ func (l Ledger) Set(t Tree, s Setting) error {
 }
 
 // Adopt takes the present value for the kernel's rendering of the wanted one,
-// for a key that somebody else has written on our behalf.
-func (l Ledger) Adopt(t Tree, s Setting) {
-	if actual, err := t.Read(s.Path); err == nil {
-		l[s.Path] = Change{Wanted: s.Value, Before: actual, After: actual}
+// for a key that somebody else has written on our behalf. It is false if the
+// value cannot be that: no rounding turns a switch on or off.
+func (l Ledger) Adopt(t Tree, s Setting) bool {
+	actual, err := t.Read(s.Path)
+	if err != nil {
+		return true // a key that can only be written
 	}
+	if (actual == "0") != (s.Value == "0") {
+		return false
+	}
+	l[s.Path] = Change{Wanted: s.Value, Before: actual, After: actual}
+	return true
 }
 
 func (l Ledger) holds(s Setting, actual string) bool {

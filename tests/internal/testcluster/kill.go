@@ -3,6 +3,7 @@
 package testcluster
 
 import (
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -15,13 +16,30 @@ import (
 func (p *Pod) Kill(container string) {
 	p.t.Helper()
 	statuses := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
-	status := statuses[slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })]
-	id := strings.TrimPrefix(status.ContainerID, "containerd://")
-	pid, err := os.ReadFile(p.cluster.nodeRoot + "/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + id + "/init.pid")
-	check(p.t, err)
+	p.kill(statuses[slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })].ContainerID)
+}
+
+// KillSandbox ends the pod's pause process. The kubelet then makes a new sandbox, with the same volumes.
+func (p *Pod) KillSandbox() {
+	p.t.Helper()
+	var config struct{ Annotations map[string]string }
+	check(p.t, json.Unmarshal(p.taskFile(p.Status.ContainerStatuses[0].ContainerID, "config.json"), &config))
+	p.kill(config.Annotations["io.kubernetes.cri.sandbox-id"])
+}
+
+func (p *Pod) kill(id string) {
+	p.t.Helper()
 	// The number means something only in the node's PID namespace, but the directory names the process anywhere.
-	process, err := os.Open(p.cluster.nodeRoot + "/proc/" + string(pid))
+	process, err := os.Open(p.cluster.nodeRoot + "/proc/" + string(p.taskFile(id, "init.pid")))
 	check(p.t, err)
 	defer process.Close()
 	check(p.t, unix.PidfdSendSignal(int(process.Fd()), unix.SIGKILL, nil, 0))
+}
+
+// taskFile reads from containerd's state directory for a container.
+func (p *Pod) taskFile(id, name string) []byte {
+	p.t.Helper()
+	data, err := os.ReadFile(p.cluster.nodeRoot + "/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + strings.TrimPrefix(id, "containerd://") + "/" + name)
+	check(p.t, err)
+	return data
 }
