@@ -38,7 +38,6 @@ func (in Install) serverRights() rights {
 	r.inCluster(admission, "validatingwebhookconfigurations", "get watch patch", id.Validating())
 	r.inNamespace(core, "configmaps", "get watch", id.Record())
 	r.inNamespace(core, "configmaps", "get create patch", id.Replicas())
-	r.inNamespace(core, "pods", "list")
 	in.certificateRights(&r, "get watch")
 	return r
 }

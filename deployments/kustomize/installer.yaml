@@ -305,6 +305,40 @@ rules:
   - list
   - watch
 - apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - podplumb.io
+  resources:
+  - netprofiles/status
+  - clusternetprofiles/status
+  verbs:
+  - patch
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - podplumb-mutating-config
@@ -398,6 +432,26 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - podplumb-service
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
   - podplumb-install
   resources:
   - configmaps
@@ -414,12 +468,6 @@ rules:
   - get
   - create
   - patch
-- apiGroups:
-  - ""
-  resources:
-  - pods
-  verbs:
-  - list
 - apiGroups:
   - ""
   resourceNames:

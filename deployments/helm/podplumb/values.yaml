@@ -20,6 +20,9 @@ allowPrivilegedNamespaces:
 # approve our own certificate requests; with false, somebody else must
 approve: true
 
+# call each pod back before registering its agent, so that a token is of no use outside its pod; network policies must allow it
+bootstrapChallenge: false
+
 # the PEM CAs that verify an outside signer's certificate or tlsSecret (default: the cluster's CA, or the Secret's ca.crt)
 caBundle: ""
 
@@ -94,7 +97,7 @@ tlsSecret: ""
 # the taints that the server and the Job tolerate
 tolerations: []
 
-# another webhook's container, as NAME=IMAGE, that may keep its rights under a required profile
+# another webhook's container, as NAME=IMAGE, that may have NET_ADMIN and NET_RAW under a required profile
 trustContainer: []
 
 # the mode of sharing: none; read (take the stored CA); write (publish ours); full (take the stored CA, or else publish ours) (default: full)

@@ -19,6 +19,7 @@ import (
 const (
 	issuedAtKey  = "podplumb.io/issued-at"
 	issuedForKey = "podplumb.io/issued-for"
+	requestKey   = "podplumb.io/request"
 )
 
 // Serving is the serving certificate, verified.
@@ -121,7 +122,11 @@ func (p *pass) renew(ctx context.Context, secret *corev1.Secret, wanted ca.Bundl
 	if reason == "" || p.pending != nil && p.pending.issuedFor != issuedFor(p.options) {
 		p.Withdraw(ctx)
 	}
-	if reason == "" || p.pending == nil && !p.ok(p.file(ctx, reason)) {
+	if reason == "" {
+		p.tidy(ctx, secret)
+		return
+	}
+	if p.pending == nil && !p.ok(p.file(ctx, reason)) {
 		return
 	}
 	chain, err := p.collect(ctx)
@@ -138,7 +143,7 @@ func (p *pass) store(ctx context.Context, before *corev1.Secret, wanted ca.Bundl
 	id := p.Client.ID
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: id.TLS(), Annotations: map[string]string{
-			issuedAtKey: time.Now().UTC().Format(time.RFC3339), issuedForKey: p.pending.issuedFor,
+			issuedAtKey: time.Now().UTC().Format(time.RFC3339), issuedForKey: p.pending.issuedFor, requestKey: p.pending.object.Name,
 		}},
 		Type: corev1.SecretTypeTLS,
 		Data: map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: p.pending.key},
@@ -153,10 +158,15 @@ func (p *pass) store(ctx context.Context, before *corev1.Secret, wanted ca.Bundl
 	}
 	p.Serving, p.Current = serving, true
 	p.Report(fmt.Sprintf("secret/%s has a new certificate, valid until %s", id.TLS(), serving.TLS.Leaf.NotAfter.Format(time.RFC3339)))
-
-	// The request that was used stays, for whoever audits it.
-	used := p.pending.object.Name
 	p.pending = nil
-	p.ok(DeleteRequests(ctx, p.Client, used))
+	p.tidy(ctx, secret)
 	return nil
+}
+
+// tidy leaves only the request that the certificate came from, for whoever audits it. Every process
+// does so once for each certificate, since the one that stored it may have been killed first.
+func (p *pass) tidy(ctx context.Context, secret *corev1.Secret) {
+	if used := secret.Annotations[requestKey]; used != p.tidied && p.ok(DeleteRequests(ctx, p.Client, used)) {
+		p.tidied = used
+	}
 }

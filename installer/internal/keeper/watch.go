@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/installer/internal/options"
@@ -65,13 +66,17 @@ func (w *watcher) stop() {
 }
 
 func (w *watcher) watch(ctx context.Context, object *unstructured.Unstructured) {
+	// Version 0 starts from the API server's cache. Without it, a cluster with an older etcd times the watch out.
+	only := metav1.SingleObject(metav1.ObjectMeta{Name: object.GetName(), ResourceVersion: "0"})
 	for failures := 0; ; {
-		events, err := w.client.Resource(object).Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: object.GetName()}))
+		events, err := w.client.Resource(object).Watch(ctx, only)
 		if err == nil {
-			failures = 0
 			w.poke() // for a deletion while there was no watch
-			for range events.ResultChan() {
-				w.poke()
+			for event := range events.ResultChan() {
+				if event.Type != watch.Error {
+					failures = 0
+					w.poke()
+				}
 			}
 		} else {
 			glog.V(1).Infof("watching %s: %v", kube.Ref(object), err)

@@ -2747,6 +2747,28 @@ spec:
                 description: Pods is how many pods' agents follow the profile. Pods
                   without reconcile are not counted.
                 type: integer
+              servers:
+                description: Servers holds each server replica's share, from which
+                  the counts are added up.
+                items:
+                  properties:
+                    install:
+                      description: Install is the namespace and name of the replica's
+                        install.
+                      type: string
+                    pods:
+                      description: Pods is how many pods follow the profile through
+                        any replica of the install.
+                      type: integer
+                    replica:
+                      description: Replica is the name of its pod.
+                      type: string
+                    upToDate:
+                      description: UpToDate is how many are connected to this replica
+                        and up to date.
+                      type: integer
+                  type: object
+                type: array
               upToDate:
                 description: UpToDate is how many of them have applied the observed
                   generation.

@@ -11,6 +11,8 @@
 - {{ print "--allow-privileged-namespaces=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.approve }}{{ if ne $value "true" }}
 - {{ print "--approve=" $value | quote }}{{ end }}
+{{- $value = printf "%v" .Values.bootstrapChallenge }}{{ if ne $value "false" }}
+- {{ print "--bootstrap-challenge=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.caLifetime }}{{ if ne $value "3650d" }}
 - {{ print "--ca-lifetime=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.certLifetime }}{{ if ne $value "30d" }}

@@ -342,6 +342,40 @@ rules:
   - list
   - watch
 - apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - podplumb.io
+  resources:
+  - netprofiles/status
+  - clusternetprofiles/status
+  verbs:
+  - patch
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - "{{ .Release.Name }}-mutating-config"
@@ -445,6 +479,26 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - "{{ .Release.Name }}-service"
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
   - "{{ .Release.Name }}-install"
   resources:
   - configmaps
@@ -461,12 +515,6 @@ rules:
   - get
   - create
   - patch
-- apiGroups:
-  - ""
-  resources:
-  - pods
-  verbs:
-  - list
 - apiGroups:
   - ""
   resourceNames:

@@ -1,0 +1,315 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/tls"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/pkg/errors"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podplumb/podplumb/tests/internal/probe"
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
+)
+
+const installedKinds = "secrets,configmaps,services,deployments,poddisruptionbudgets,jobs,serviceaccounts,roles,rolebindings," +
+	"clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,certificatesigningrequests"
+
+// versions lists the install's objects, each with its resource version.
+func (in installed) versions() []string {
+	in.t.Helper()
+	return strings.Fields(in.kubectl("get", installedKinds, "-l", "app="+in.Name, "-o", `jsonpath={range .items[*]}{.kind}/{.metadata.name}@{.metadata.resourceVersion} {end}`).OK())
+}
+
+// may asks whether a user has a right, written "VERB GROUP/RESOURCE[/SUBRESOURCE] [NAME]".
+func (in installed) may(user, namespace, right string) bool {
+	in.t.Helper()
+	words := append(strings.Fields(right), "")
+	path := append(strings.Split(words[1], "/"), "")
+	review, err := cluster.Client.AuthorizationV1().SubjectAccessReviews().Create(in.t.Context(), &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Namespace: namespace, Verb: words[0], Group: path[0], Resource: path[1], Subresource: path[2], Name: words[2],
+		}},
+	}, metav1.CreateOptions{})
+	in.must(err)
+	return review.Status.Allowed
+}
+
+func (in installed) account(component string) string {
+	return "system:serviceaccount:" + in.SystemNamespace + ":" + in.Name + "-" + component
+}
+
+func TestTheJobInstallsThroughACertificateRequest(t *testing.T) {
+	t.Parallel()
+	in := installed{cluster.Default(t), t}
+
+	leaf := in.leaf()
+	if key, ok := leaf.PublicKey.(*ecdsa.PublicKey); !ok || key.Params().Name != "P-256" || leaf.VerifyHostname(in.host()) != nil {
+		t.Errorf("the certificate has a %T for %v", leaf.PublicKey, leaf.DNSNames)
+	}
+	in.serves("the Secret's certificate", leaf.Equal)
+	requests := in.requests()
+	if len(requests) != 1 || requests[0].Spec.SignerName != "podplumb.io/serving" || requests[0].Status.Conditions[0].Type != certificatesv1.CertificateApproved ||
+		!in.parse(requests[0].Status.Certificate)[0].Equal(leaf) {
+		t.Errorf("want one approved request with the serving certificate, got %v", requests)
+	}
+	in.says(strings.Join(in.versions(), " "), "Secret/podplumb-tls@", "Secret/podplumb-ca@", "Secret/podplumb-agent-ca@", "Service/podplumb-service@",
+		"Deployment/podplumb-webhook@", "PodDisruptionBudget/podplumb-webhook@", "Job/podplumb-installer-", "MutatingWebhookConfiguration/podplumb-mutating-config@")
+	if entry := in.mutating().Webhooks[0]; *entry.FailurePolicy != admissionv1.Fail || *entry.SideEffects != admissionv1.SideEffectClassNone ||
+		*entry.ReinvocationPolicy != admissionv1.IfNeededReinvocationPolicy {
+		t.Errorf("the registration is %v", entry)
+	}
+	if selected := in.kubectl("get", "endpointslices", "-l", "kubernetes.io/service-name=podplumb-service", "-o", "jsonpath={..targetRef.name}").OK(); strings.Contains(selected, "installer") {
+		t.Errorf("the Service selects the Job's pod: %s", selected)
+	}
+
+	t.Run("its pods pass Pod Security restricted", func(t *testing.T) {
+		ns := cluster.PlainNamespace(t, "pod-security.kubernetes.io/enforce=restricted")
+		pods, err := cluster.Client.CoreV1().Pods(in.SystemNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app=podplumb"})
+		if err != nil || len(pods.Items) < 3 {
+			t.Fatalf("want the Job's pod and two replicas: %v", err)
+		}
+		for _, pod := range pods.Items {
+			pod.ObjectMeta = metav1.ObjectMeta{Name: pod.Name}
+			pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
+			if _, _, err := ns.DryRun(&pod); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+
+	t.Run("its rights end at its own objects", func(t *testing.T) {
+		in := in.in(t)
+		for _, component := range []string{"installer", "webhook"} {
+			if !in.may(in.account(component), in.SystemNamespace, "get /secrets podplumb-tls") {
+				t.Errorf("the %s cannot read its own Secret", component)
+			}
+			for right, namespace := range map[string]string{
+				"get /secrets other": in.SystemNamespace, "list /secrets": in.SystemNamespace, "create /secrets": in.SystemNamespace,
+				"create apps/deployments": in.SystemNamespace, "create rbac.authorization.k8s.io/rolebindings": in.SystemNamespace,
+				"get /secrets podplumb-tls": "default", "create /pods": "default", "patch /pods other": "default",
+				"create /namespaces": "", "create apiextensions.k8s.io/customresourcedefinitions": "",
+				"create admissionregistration.k8s.io/mutatingwebhookconfigurations":       "",
+				"patch admissionregistration.k8s.io/mutatingwebhookconfigurations other":  "",
+				"approve certificates.k8s.io/signers kubernetes.io/kube-apiserver-client": "",
+				"approve certificates.k8s.io/signers kubernetes.io/kubelet-serving":       "",
+			} {
+				if in.may(in.account(component), namespace, right) {
+					t.Errorf("the %s may %s in %q", component, right, namespace)
+				}
+			}
+		}
+	})
+
+	t.Run("others' objects are not taken over", func(t *testing.T) {
+		image := cluster.Image(t)
+		cluster.Podplumb(t, "install", "--image", image, "--namespace", "elsewhere").Fails("is in namespace podplumb-system", "another --name")
+		cluster.Podplumb(t, "uninstall", "--namespace", "elsewhere").Fails("pass --namespace podplumb-system")
+		ns := cluster.PlainNamespace(t)
+		ns.Kubectl("create", "service", "clusterip", "shop-service", "--tcp=80").OK()
+		cluster.Podplumb(t, "install", "--image", image, "--name", "shop", "--namespace", ns.Name).Fails("service/shop-service exists and is not podplumb's")
+		cluster.Podplumb(t, "uninstall", "--name", "shop", "--namespace", ns.Name).OK()
+		ns.Kubectl("get", "service", "shop-service").OK()
+	})
+}
+
+var stepNoise = regexp.MustCompile(`/\S+|[0-9].*`)
+
+func TestAnInstallFromItsFirstRunToItsRemoval(t *testing.T) {
+	t.Parallel()
+	in := plannedInstall(t)
+	ns, neighbour := in.Namespace(t), cluster.Namespace(t)
+	step := func(name string, run func(*testing.T, installed)) {
+		if !t.Run(name, func(t *testing.T) { run(t, in.in(t)) }) {
+			t.FailNow()
+		}
+	}
+
+	step("killed at each kind of step, it finishes when run again", func(t *testing.T, in installed) {
+		seen := map[string]bool{}
+		for in.killAt(in.installArgs(), func(line string) bool {
+			kind := stepNoise.ReplaceAllString(line, "")
+			defer func() { seen[kind] = true }()
+			return !seen[kind] && !strings.Contains(kind, "role")
+		}) {
+			if _, _, err := ns.For(t).DryRun(optedInPod("meanwhile")); err != nil {
+				t.Fatalf("a half-made install blocks pods: %v", err)
+			}
+		}
+		if pod, _, err := ns.For(t).DryRun(optedInPod("at-once")); err != nil || !isInjected(pod) || len(seen) < 12 {
+			t.Fatalf("after %d kinds of step, a pod is not injected: %v", len(seen), err)
+		}
+		if left := strings.Join(in.versions(), " "); len(in.requests()) != 1 || strings.Contains(left, "-probe@") {
+			t.Errorf("the killed runs left something behind: %s", left)
+		}
+	})
+
+	step("a second run changes nothing, not even a selector that a cloud has added to", func(t *testing.T, in installed) {
+		cloud := metav1.LabelSelectorRequirement{Key: "control-plane", Operator: metav1.LabelSelectorOpDoesNotExist}
+		in.editMutating(func(w *admissionv1.MutatingWebhook) {
+			w.NamespaceSelector.MatchExpressions = append(w.NamespaceSelector.MatchExpressions, cloud)
+		})
+		selector := in.mutating().Webhooks[0].NamespaceSelector
+		in.install().OK()
+		before, dir := in.versions(), filepath.Join(t.TempDir(), "certs")
+		in.install("--cert-dir", dir).OK()
+		if diff := cmp.Diff(before, in.versions()) + cmp.Diff(selector, in.mutating().Webhooks[0].NamespaceSelector); diff != "" {
+			t.Error(diff)
+		}
+		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+		if info, _ := os.Stat(filepath.Join(dir, "tls.key")); err != nil || !pair.Leaf.Equal(in.leaf()) || info.Mode() != 0o400 {
+			t.Errorf("--cert-dir does not hold the pair with mode 0400: %v", err)
+		}
+	})
+
+	host := cluster.Host(t)
+	guarded := ns.Start(testcluster.AppPod("guarded", "podplumb.io/egress-deny", host.IPv4.String()+","+host.IPv6.String()))
+
+	step("with every replica down, Fail blocks only the pods that opted in", func(t *testing.T, in installed) {
+		in.Scale(t, 0)
+		ns := ns.For(t)
+		if _, _, err := ns.DryRun(optedInPod("annotated")); err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
+			t.Errorf("an opted-in pod got %v", err)
+		}
+		if _, _, err := ns.DryRun(testcluster.AppPod("plain", "example.com/note", "x")); err != nil {
+			t.Errorf("a pod that did not opt in got %v", err)
+		}
+		in.injects(neighbour.For(t))
+		in.says(in.finding("replicas"), "problem: the webhook is scaled to zero", "kubectl scale")
+		in.says(in.finding("reachability"), "problem: ", "failed calling webhook")
+		if result := in.run("status"); result.Code != 1 || !strings.Contains(result.Stdout, "0 of 0 ready") {
+			t.Errorf("got %s", result)
+		}
+	})
+
+	step("a Job upgrades in place, and Ignore blocks none", func(t *testing.T, in installed) {
+		ns, leaf := ns.For(t), in.leaf()
+		in.RunJob(t, "--replicas", "1", "--failure-policy", " ignore ")
+		in.injects(ns)
+		in.Scale(t, 0)
+		if pod, err := ns.Create(optedInPod("missed")); err != nil || isInjected(pod) || !in.leaf().Equal(leaf) {
+			t.Fatalf("want an uninjected pod, and the certificate kept: %v", err)
+		}
+		in.says(in.finding("pods"), "problem: ", ns.Name+"/missed", "create them again")
+		if result := cluster.Podplumb(t, "status", ns.Name+"/missed"); result.Code != 1 || !strings.Contains(result.Stdout, "it was not injected") {
+			t.Errorf("got %s", result)
+		}
+	})
+
+	step("a finished Job does not block the next, and applying it again changes nothing", func(t *testing.T, in installed) {
+		flags := []string{"--replicas", "1", "--toleration", "dedicated=infra:NoSchedule", "--node-selector", "kubernetes.io/hostname=node",
+			"--priority-class", "system-cluster-critical", "--pull-secret", "registry", "--server-limits", "memory=200Mi"}
+		in.RunJob(t, flags...)
+		if jobs := strings.Fields(in.kubectl("get", "jobs", "-o", "name").OK()); len(jobs) != 1 {
+			t.Errorf("the old Job would keep a return to its flags from running: %v", jobs)
+		}
+		spec := in.Replicas(t)[0].Spec
+		if *in.mutating().Webhooks[0].FailurePolicy != admissionv1.Fail || spec.Tolerations[0].Value != "infra" || spec.NodeSelector["kubernetes.io/hostname"] != "node" ||
+			spec.PriorityClassName != "system-cluster-critical" || spec.ImagePullSecrets[0].Name != "registry" || spec.Containers[0].Resources.Limits.Memory().String() != "200Mi" {
+			t.Errorf("the new flags are not in force: %v", spec)
+		}
+		before := in.versions()
+		in.RunJob(t, flags...)
+		if diff := cmp.Diff(before, in.versions()); diff != "" {
+			t.Error(diff)
+		}
+	})
+
+	step("doctor finds a lost right and a changed registration", func(t *testing.T, in installed) {
+		in.kubectl("delete", "rolebinding", in.Name+"-webhook").OK()
+		in.editMutating(func(w *admissionv1.MutatingWebhook) { w.FailurePolicy = new(admissionv1.Ignore) })
+		in.says(in.finding("registration"), "problem: entry inject.podplumb.io", "fix: podplumb install --image")
+		in.says(in.finding("rbac"), "problem: the webhook may not", "configmaps")
+	})
+
+	step("uninstall lists the pods that depend on it, which keep their rules", func(t *testing.T, in installed) {
+		in.kubectl("create", "configmap", "notes").OK()
+		result := in.run("uninstall", "--purge")
+		in.says(result.OK(), "keep their rules", ns.Name+"/guarded")
+		in.says(result.Stderr, "netprofiles.podplumb.io stays: the install ", "stays: it holds configmaps/notes")
+		if strings.Index(result.Stderr, "mutatingwebhookconfiguration/") > strings.Index(result.Stderr, "service/") {
+			t.Errorf("the registration did not go first:\n%s", result.Stderr)
+		}
+		if left := in.versions(); len(left) > 0 {
+			t.Errorf("these are left: %v", left)
+		}
+		in.injects(neighbour.For(t))
+		in.run("status").Fails("podplumb is not installed")
+		in.says(in.finding("install"), "problem: ", "run podplumb install")
+		in.kubectl("delete", "configmap", "notes").OK()
+	})
+	guarded.Expect(probe.Refused, host.Targets()...)
+}
+
+func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
+	t.Parallel()
+	in := plannedInstall(t)
+	ns := in.Namespace(t)
+
+	// The node's firewall stands for a cloud's: it closes one port of the pod network.
+	table := strings.ReplaceAll(in.Name, "-", "_")
+	cluster.Node.Run(t, "nft", "add table inet "+table+"; add chain inet "+table+" out { type filter hook output priority 10; }; "+
+		"add rule inet "+table+" out ip daddr 10.244.0.0/16 tcp dport 19443 reject with tcp reset").OK()
+	defer func() { cluster.Node.Run(t, "nft", "delete table inet "+table).OK() }()
+
+	// Three at once, each interrupted like a user who has seen enough.
+	results := make([]string, 3)
+	var racing sync.WaitGroup
+	for i := range results {
+		racing.Go(func() {
+			in.killAt(in.installArgs("--port", "19443"), func(line string) bool {
+				results[i] += line + "\n"
+				return strings.Contains(line, "to reach the webhook")
+			})
+		})
+	}
+	racing.Wait()
+	said := strings.Join(results, "")
+	if strings.Count(said, in.Name+"-ca created") != 1 || strings.Count(said, "has a new certificate") != 1 {
+		t.Errorf("want one CA and one certificate to win:\n%s", said)
+	}
+	in.must(in.leaf().CheckSignatureFrom(in.stored("-ca", "ca.crt")[0]))
+
+	testcluster.Eventually(t, "a run that gets as far as the probe", func() error {
+		result := in.install("--port", "19443", "--timeout", "10s")
+		if result.Code == 0 {
+			return testcluster.Hopeless(errors.New(result.String()))
+		}
+		if !strings.Contains(result.Stderr, "the probe failed") {
+			return errors.New(result.String())
+		}
+		result.Fails("connection refused", "port 19443", "--port", "--host-network")
+		return nil
+	})
+	if _, _, err := ns.DryRun(optedInPod("unharmed")); err != nil || slices.ContainsFunc(in.versions(), func(v string) bool { return strings.Contains(v, "WebhookConfiguration") }) {
+		t.Fatalf("the failed install left a registration: %v %v", err, in.versions())
+	}
+
+	in.install("--port", "19443", "--agent-port", "19444", "--metrics-port", "19080", "--host-network").OK()
+	in.injects(ns)
+
+	// Helm removes an install with the Job's rights.
+	asJob := filepath.Join(t.TempDir(), "kubeconfig")
+	in.must(os.WriteFile(asJob, []byte(in.kubectl("config", "view", "--raw").OK()), 0o600))
+	user := in.kubectl("config", "view", "-o", "jsonpath={.users[0].name}").OK()
+	in.kubectl("config", "--kubeconfig", asJob, "set", "users."+user+".act-as", in.account("installer")).OK()
+	in.says(in.run("doctor", "--kubeconfig", asJob).Stdout, "could not be checked", "forbidden")
+	in.run("uninstall", "--kubeconfig", asJob, "--skip-prerequisites").OK()
+	for _, left := range in.versions() {
+		if !strings.Contains(left, "Role") && !strings.HasPrefix(left, "ServiceAccount") {
+			t.Errorf("%s is left", left)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
+)
+
+func manualPage(t *testing.T, name string) string {
+	text, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func manualCommands(page string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+// It has a cluster of its own, since it uses the default names and removes the CRDs.
+func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Private(t)
+	image := c.Image(t)
+	inventory := func() []string {
+		kinds := strings.Fields(c.Kubectl(t, "api-resources", "--verbs=list,delete", "-o", "name").OK())
+		kinds = slices.DeleteFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, "events") })
+		return strings.Fields(c.Kubectl(t, "get", strings.Join(kinds, ","), "--all-namespaces", "-o", "name").OK())
+	}
+	before := inventory()
+
+	operations := manualCommands(manualPage(t, "operations.md"))
+	healthy := slices.IndexFunc(operations, func(block string) bool { return strings.Contains(block, "podplumb doctor") })
+	for _, block := range slices.Insert(operations, healthy, manualCommands(manualPage(t, "certificates.md"))...) {
+		if strings.Contains(block, "--purge") {
+			c.Kubectl(t, "get", "clusternetprofile", "kept").OK()
+		}
+		cmd := c.Command(t, "bash", "-euo", "pipefail", "-c", block)
+		cmd.Env = append(cmd.Env, "IMAGE="+image)
+		output := testcluster.Run(t, cmd).OK()
+		if strings.Contains(block, "podplumb doctor") {
+			if strings.Contains(output, "\nwarning") {
+				t.Errorf("a healthy install has a warning:\n%s", output)
+			}
+			c.Apply(t, `{"apiVersion": "podplumb.io/v1", "kind": "ClusterNetProfile", "metadata": {"name": "kept"}, "spec": {"forwarding": true}}`).OK()
+		}
+	}
+
+	testcluster.Eventually(t, "nothing to be left", func() error {
+		if left := slices.DeleteFunc(inventory(), func(object string) bool { return slices.Contains(before, object) }); len(left) > 0 {
+			return errors.Errorf("these are: %v", left)
+		}
+		return nil
+	})
+}
+
+func TestTheManualsMetricsExist(t *testing.T) {
+	t.Parallel()
+	in := installed{cluster.Default(t), t}
+	ns := in.Namespace(t)
+	agent := ns.Start(testcluster.AppPod("drifting", "podplumb.io/egress-deny", "203.0.113.9", "podplumb.io/reconcile", "true", "podplumb.io/firewall-mode", "nftables"))
+	agent.Network().Run(t, "nft", "flush ruleset").OK()
+
+	page := manualPage(t, "operations.md")
+	table := page[strings.Index(page, "| `podplumb_…`"):strings.Index(page, "Example alerts")]
+	wanted := regexp.MustCompile(`podplumb_\w+`).FindAllString(page, -1)
+	for _, match := range regexp.MustCompile("`((?:admission|certificate|agents?)_\\w+)").FindAllStringSubmatch(table, -1) {
+		wanted = append(wanted, "podplumb_"+match[1])
+	}
+	testcluster.Eventually(t, "each metric to be served", func() error {
+		var served string
+		for _, pod := range in.Replicas(t) {
+			text, _ := cluster.Client.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8080", "metrics", nil).DoRaw(t.Context())
+			served += string(text)
+		}
+		for _, name := range wanted {
+			if !strings.Contains(served, "# TYPE "+name+" ") {
+				return errors.Errorf("%s is not", name)
+			}
+		}
+		return nil
+	})
+}
