@@ -27,7 +27,7 @@ func TestEverySettingSurvivesTheTripThroughArguments(t *testing.T) {
 		PullSecrets: []string{"one", "two"}, AllowNodeSysctls: []string{"vm.max_map_count"},
 		ExtraNameservers: []string{"10.0.0.0/24", "fd00::a"}, AllowNamespaces: []string{"team-*"},
 		AllowPrivilegedNamespaces: []string{"none"}, TrustContainers: []string{"mesh-init=registry.test/mesh"},
-		ImageMirrors: []string{"mirror.test:5000"},
+		ImageMirrors: []string{"mirror.test:5000"}, BootstrapChallenge: true,
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
 		if value.IsZero() {

@@ -2,11 +2,12 @@ package inject
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -66,7 +67,7 @@ type container struct {
 	Resources       corev1.ResourceRequirements `json:"resources"`
 	VolumeMounts    []mount                     `json:"volumeMounts"`
 	// Env is the bulk of most pods, and is read only for a container that gets a variable.
-	Env   json.RawMessage `json:"env"`
+	Env   jsontext.Value `json:"env"`
 	Ports []struct {
 		Name string `json:"name"`
 		Port int32  `json:"containerPort"`
@@ -112,7 +113,7 @@ type initContainer struct {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (c *initContainer) UnmarshalJSON(data []byte) error {
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &c.container); err != nil || !isOurs(c.Name) {
+	if err := json.Unmarshal(data, &c.container); err != nil || !isOurs(c.Name) {
 		return errors.WithStack(err)
 	}
 	c.whole = new(corev1.Container)
@@ -124,7 +125,7 @@ func (c *initContainer) UnmarshalJSON(data []byte) error {
 // ReadPod decodes a pod or a pod template from JSON.
 func ReadPod(data []byte) (*Pod, error) {
 	pod := new(Pod)
-	return pod, errors.Wrap(kjson.UnmarshalCaseSensitivePreserveInts(data, pod), "reading the pod")
+	return pod, errors.Wrap(json.Unmarshal(data, pod), "reading the pod")
 }
 
 // HasRuntimeClass reports whether the pod names a RuntimeClass.

@@ -1,7 +1,9 @@
 package review
 
 import (
+	"bytes"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +25,7 @@ const (
 // Gate is what the routes of one server share: the room for requests in flight, and the metrics.
 type Gate struct {
 	room     *semaphore.Weighted
+	buffers  sync.Pool
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	inFlight prometheus.Gauge
@@ -74,4 +77,22 @@ func (g *Gate) enter(ctx context.Context, size int64) (leave func(), ok bool) {
 		g.inFlight.Dec()
 		g.room.Release(charge)
 	}, true
+}
+
+// buffer returns an empty buffer with room to read a body of that size.
+func (g *Gate) buffer(size int64) *bytes.Buffer {
+	buffer, ok := g.buffers.Get().(*bytes.Buffer)
+	if !ok {
+		buffer = new(bytes.Buffer)
+	}
+	buffer.Grow(int(max(size, 0)) + bytes.MinRead)
+	return buffer
+}
+
+// recycle keeps a buffer for another request, unless it is larger than what a small request is charged.
+func (g *Gate) recycle(buffer *bytes.Buffer) {
+	if buffer.Cap() <= minCharge {
+		buffer.Reset()
+		g.buffers.Put(buffer)
+	}
 }

@@ -1,21 +1,20 @@
 package review
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"mime"
 	"net/http"
 	"runtime/debug"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang/glog"
 	"github.com/pkg/errors"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	kjson "sigs.k8s.io/json"
 )
 
 // decisionTimeout ends a decision's own calls to the API server while the API server still waits for the answer.
@@ -26,6 +25,10 @@ var (
 	errBusy     = errors.New("podplumb is answering too many requests at once: try again")
 	errPanic    = errors.New("podplumb failed on this request, which is a bug: the webhook's log has the details")
 )
+
+// The json/v2 decoder takes one pass where encoding/json takes two, which is most of a request's time. The API server
+// writes no name twice, so it need not look for that.
+var trustNames = jsontext.AllowDuplicateNames(true)
 
 // Decide answers one request.
 type Decide[T any] func(context.Context, *Request[T]) Verdict
@@ -57,7 +60,8 @@ func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide De
 	}
 	defer leave()
 
-	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	body := gate.buffer(r.ContentLength)
+	defer gate.recycle(body)
 	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxBody+1)); err != nil {
 		http.Error(w, "reading the request: "+err.Error(), http.StatusBadRequest)
 		return "error"
@@ -86,7 +90,7 @@ func decode[T any](body []byte) (*Request[T], error) {
 		APIVersion string      `json:"apiVersion"`
 		Request    *Request[T] `json:"request"`
 	}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(body, &review); err != nil {
+	if err := json.Unmarshal(body, &review, trustNames); err != nil {
 		return nil, errors.Wrap(err, "the body is not an AdmissionReview")
 	}
 	if version := admissionv1.SchemeGroupVersion.String(); review.APIVersion != version || review.Request == nil {
@@ -122,23 +126,22 @@ func turnAway(w http.ResponseWriter, body io.Reader, verdict Verdict) (outcome s
 
 // peekUID finds the request's UID in the first bytes of a review, where the API server writes it.
 func peekUID(body io.Reader) types.UID {
-	tokens := json.NewDecoder(io.LimitReader(body, 512))
-	var previous json.Token
+	tokens := jsontext.NewDecoder(io.LimitReader(body, 512))
 	for {
-		token, err := tokens.Token()
+		token, err := tokens.ReadToken()
 		if err != nil {
 			return ""
 		}
-		if uid, ok := token.(string); ok && previous == "uid" {
-			return types.UID(uid)
+		// The pointer is the same at a member's name and at its value, which is at an even count.
+		if _, count := tokens.StackIndex(tokens.StackDepth()); count%2 == 0 && tokens.StackPointer() == "/request/uid" {
+			return types.UID(token.String())
 		}
-		previous = token
 	}
 }
 
 func reply(w http.ResponseWriter, uid types.UID, verdict Verdict) {
 	w.Header().Set("Content-Type", "application/json")
-	if err := json.NewEncoder(w).Encode(verdict.review(uid)); err != nil {
+	if err := json.MarshalWrite(w, verdict.review(uid), jsontext.AllowInvalidUTF8(true)); err != nil {
 		glog.Warningf("answering request %s: %v", uid, err)
 	}
 }
