@@ -68,11 +68,15 @@ func explain(err error, text []byte) *Error {
 		body := strings.TrimLeftFunc(content, unicode.IsSpace)
 		indent := content[:len(content)-len(body)]
 		switch {
-		case isJSON || i+1 < line:
+		case isJSON || i+2 < line: // the parser may notice a line late
 		case strings.Contains(indent, "\t"):
 			return &Error{i + 1, "the line is indented with a tab, which YAML forbids: use spaces"}
 		case strings.Trim(indent, " ") != "":
 			return &Error{i + 1, oddIndent}
+		case strings.HasPrefix(content, "```"):
+			return &Error{i + 1, "the line is a Markdown fence, not YAML: remove it"}
+		case strings.Contains(body, ":\u00a0"), strings.HasPrefix(body, "-\u00a0"):
+			return &Error{i + 1, "the line has a non-breaking space, as text from a web page can: use plain spaces"}
 		case i <= line && needsQuotes(body):
 			return &Error{i + 1, `YAML needs quotes around a value that starts with :: or is a lone *: write "::/0" or "*"`}
 		}

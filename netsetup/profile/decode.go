@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -32,15 +33,22 @@ type field struct {
 	required bool
 }
 
+var knownFields sync.Map // from reflect.Type to []field
+
 // fieldsOf lists a struct's fields, with those of the structs that it embeds.
 func fieldsOf(t reflect.Type) []field {
-	var fields []field
+	cached, _ := knownFields.Load(t)
+	fields, ok := cached.([]field)
+	if ok {
+		return fields
+	}
 	for _, f := range reflect.VisibleFields(t) {
 		if !f.Anonymous {
 			name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 			fields = append(fields, field{name, f.Index, options == ""})
 		}
 	}
+	knownFields.Store(t, fields)
 	return fields
 }
 

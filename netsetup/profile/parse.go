@@ -118,7 +118,9 @@ func (p *Profile) read() (errs Errors) {
 	if kind == NetProfile {
 		p.Namespace = yamltext.Text(p.root, "metadata", "namespace")
 	}
-	if !isName(p.Name, 253, lowercase+digits, ".-") {
+	if p.Name == "" {
+		errs.add("metadata.name", "is missing: name the profile")
+	} else if !isName(p.Name, 253, lowercase+digits, ".-") {
 		errs.add("metadata.name", "%q is not a profile name: use lowercase letters, digits, dots and dashes", p.Name)
 	}
 	known, seen := []string{"apiVersion", "kind", "metadata", "spec", "status"}, map[string]bool{}

@@ -10,10 +10,9 @@ import (
 
 // ruleList is one of a Spec's lists of firewall rules, with what they all share.
 type ruleList struct {
-	path  string
-	rules []rule
-	// unusable gives the reason for each match field that cannot work at the list's hook.
-	unusable map[string]string
+	path     string
+	rules    []rule
+	unusable hook
 }
 
 type rule struct {
@@ -26,7 +25,7 @@ func (r *NATRule) common() rule    { return rule{r.Name, &r.Match} }
 func (r *MarkRule) common() rule   { return rule{r.Name, &r.Match} }
 func (r *MSSRule) common() rule    { return rule{r.Name, &r.Match} }
 
-func listOf[R any](path string, rules []R, common func(*R) rule, unusable map[string]string) ruleList {
+func listOf[R any](path string, rules []R, common func(*R) rule, unusable hook) ruleList {
 	list := ruleList{path: path, unusable: unusable}
 	for i := range rules {
 		list.rules = append(list.rules, common(&rules[i]))
@@ -41,26 +40,39 @@ func (f *Filter) rules() []FilterRule {
 	return f.Rules
 }
 
+// hook gives the reason for each match field that cannot work where a list meets packets.
+type hook map[string]string
+
+const (
+	noOwner = "only a packet that the pod sends has an owner"
+	noIn    = "a packet that the pod sends arrives on no interface"
+	noOut   = "an arriving packet has no outgoing interface yet"
+	noState = "NAT sees only the first packet of a connection"
+	pastIn  = "the incoming interface is forgotten by then; match from, or a mark that marks.inbound sets"
+	mssOwn  = "it meets forwarded packets too, which have no owner"
+)
+
+var (
+	sending     = hook{"in": noIn}
+	arriving    = hook{"out": noOut, "uid": noOwner, "gid": noOwner}
+	forwarding  = hook{"uid": noOwner, "gid": noOwner}
+	sendingNAT  = hook{"in": noIn, "state": noState}
+	arrivingNAT = hook{"out": noOut, "uid": noOwner, "gid": noOwner, "state": noState}
+	leavingNAT  = hook{"in": pastIn, "state": noState}
+	clamping    = hook{"uid": mssOwn, "gid": mssOwn, "icmpType": "only TCP has a segment size"}
+)
+
 func (s *Spec) ruleLists() []ruleList {
-	const (
-		noOwner = "only a packet that the pod sends has an owner"
-		noIn    = "a packet that the pod sends arrives on no interface"
-		noOut   = "an arriving packet has no outgoing interface yet"
-		noState = "NAT sees only the first packet of a connection"
-		pastIn  = "the incoming interface is forgotten by then; match from, or a mark that marks.inbound sets"
-		mssOwn  = "it meets forwarded packets too, which have no owner"
-	)
-	type why = map[string]string
 	return []ruleList{
-		listOf("spec.filter.egress.rules", s.Filter.Egress.rules(), (*FilterRule).common, why{"in": noIn}),
-		listOf("spec.filter.ingress.rules", s.Filter.Ingress.rules(), (*FilterRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner}),
-		listOf("spec.filter.forward.rules", s.Filter.Forward.rules(), (*FilterRule).common, why{"uid": noOwner, "gid": noOwner}),
-		listOf("spec.snat", s.SNAT, (*NATRule).common, why{"in": pastIn, "state": noState}),
-		listOf("spec.dnat.inbound", s.DNAT.Inbound, (*NATRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner, "state": noState}),
-		listOf("spec.dnat.outbound", s.DNAT.Outbound, (*NATRule).common, why{"in": noIn, "state": noState}),
-		listOf("spec.marks.inbound", s.Marks.Inbound, (*MarkRule).common, why{"out": noOut, "uid": noOwner, "gid": noOwner}),
-		listOf("spec.marks.outbound", s.Marks.Outbound, (*MarkRule).common, why{"in": noIn}),
-		listOf("spec.mss", s.MSS, (*MSSRule).common, why{"uid": mssOwn, "gid": mssOwn, "icmpType": "only TCP has a segment size"}),
+		listOf("spec.filter.egress.rules", s.Filter.Egress.rules(), (*FilterRule).common, sending),
+		listOf("spec.filter.ingress.rules", s.Filter.Ingress.rules(), (*FilterRule).common, arriving),
+		listOf("spec.filter.forward.rules", s.Filter.Forward.rules(), (*FilterRule).common, forwarding),
+		listOf("spec.snat", s.SNAT, (*NATRule).common, leavingNAT),
+		listOf("spec.dnat.inbound", s.DNAT.Inbound, (*NATRule).common, arrivingNAT),
+		listOf("spec.dnat.outbound", s.DNAT.Outbound, (*NATRule).common, sendingNAT),
+		listOf("spec.marks.inbound", s.Marks.Inbound, (*MarkRule).common, arriving),
+		listOf("spec.marks.outbound", s.Marks.Outbound, (*MarkRule).common, sending),
+		listOf("spec.mss", s.MSS, (*MSSRule).common, clamping),
 	}
 }
 
@@ -105,7 +117,7 @@ func (errs *Errors) checkRules(s *Spec) {
 	}
 }
 
-func (errs *Errors) checkMatch(m *Match, path string, unusable map[string]string) {
+func (errs *Errors) checkMatch(m *Match, path string, unusable hook) {
 	errs.checkConditions(&m.Conditions, path, unusable)
 	if m.Not != nil {
 		if reflect.ValueOf(*m.Not).IsZero() {
@@ -128,7 +140,7 @@ func (errs *Errors) checkMatch(m *Match, path string, unusable map[string]string
 
 func (c *Conditions) asksForPorts() bool { return len(c.Ports)+len(c.SourcePorts) > 0 }
 
-func (errs *Errors) checkConditions(c *Conditions, path string, unusable map[string]string) {
+func (errs *Errors) checkConditions(c *Conditions, path string, unusable hook) {
 	v := reflect.ValueOf(c).Elem()
 	for _, f := range fieldsOf(v.Type()) {
 		switch value := v.FieldByIndex(f.index); {
