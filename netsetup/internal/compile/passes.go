@@ -29,6 +29,11 @@ func (c *compiler) withPasses(sections []ruleset.Section) []ruleset.Section {
 		if section.Stage == ruleset.Egress && tagControl {
 			head = c.control(ruleset.Action{Verb: ruleset.SetConnMark, Mark: c.controlMark()})
 		}
+		if section.Stage == ruleset.MarkOut && len(section.Lists) > 0 && c.hasControl() {
+			// The agent's packets have left the stage by now: no rule may lend their mark to the app's.
+			unmark := ruleset.Action{Verb: ruleset.SetMark, Mark: profile.Mark{Mask: math.MaxUint32}}
+			sections[i].Lists = append(section.Lists, c.implicit(controlOrigin, profile.Conditions{Mark: []profile.Mark{c.controlMark()}}, unmark))
+		}
 		if len(section.Lists) > 0 {
 			head = append(head, c.head(section.Stage)...)
 		}
@@ -111,7 +116,7 @@ func (c *compiler) filterPasses(stage ruleset.Stage, source profile.Source) []ru
 	return nil
 }
 
-var controlOrigin = ruleset.Origin{Path: "the agent's channel"}
+var controlOrigin = ruleset.Origin{Path: "agent channel"}
 
 func (c *compiler) controlMark() profile.Mark {
 	return profile.Mark{Value: c.facts.Control.Mark, Mask: math.MaxUint32}
@@ -140,7 +145,7 @@ func (c *compiler) controlReplies() []ruleset.Rule {
 	return c.implicit(controlOrigin, server, pass, isReply, ruleset.Test{Field: ruleset.ConnMark, Marks: []profile.Mark{c.controlMark()}})
 }
 
-var challengeOrigin = ruleset.Origin{Path: "the bootstrap challenge"}
+var challengeOrigin = ruleset.Origin{Path: "bootstrap challenge"}
 
 func (c *compiler) challenge() []ruleset.Rule {
 	if c.facts.ChallengePort == 0 {

@@ -1,0 +1,111 @@
+package trace
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/podplumb/podplumb/netsetup/internal/facts"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
+	"github.com/podplumb/podplumb/netsetup/profile"
+)
+
+// pod routes as a pod would that has a default route by its uplink, and the
+// plan's links, routes and route rules.
+type pod struct {
+	plan  *profile.Plan
+	facts facts.Facts
+	// also is one more address of its own, and out the interface that the user says a packet takes.
+	also netip.Addr
+	out  profile.Interface
+}
+
+func (p *pod) uplink() string { return p.facts.Uplink.IPv4 }
+
+func (p *pod) name(i profile.Interface) string {
+	if i == profile.Uplink {
+		return p.uplink()
+	}
+	return string(i)
+}
+
+func (p *pod) IsLocal(addr netip.Addr) bool {
+	return addr.IsLoopback() || addr == p.also || slices.Contains(p.facts.PodIP, addr) || slices.ContainsFunc(p.plan.Links, func(link profile.Link) bool {
+		return slices.ContainsFunc(link.Addresses, func(a profile.LinkAddress) bool { return a.Prefix.Addr() == addr })
+	})
+}
+
+func (p *pod) Address(device string, family ruleset.Family) netip.Addr {
+	for _, link := range p.plan.Links {
+		for _, a := range link.Addresses {
+			if p.name(link.Name) == device && device != p.uplink() && ruleset.FamilyOf(a.Prefix.Addr()) == family {
+				return a.Prefix.Addr()
+			}
+		}
+	}
+	return ofFamily(p.facts.PodIP, family)
+}
+
+func ofFamily(addrs []netip.Addr, family ruleset.Family) netip.Addr {
+	if i := slices.IndexFunc(addrs, func(a netip.Addr) bool { return ruleset.FamilyOf(a) == family }); i >= 0 {
+		return addrs[i]
+	}
+	return netip.Addr{}
+}
+
+func (p *pod) Route(packet ruleset.Packet) string {
+	if p.out != "" {
+		return p.name(p.out)
+	}
+	byPriority := func(a, b profile.RouteRule) int { return cmp.Compare(a.Priority, b.Priority) }
+	for _, rule := range slices.SortedStableFunc(slices.Values(p.plan.RouteRules), byPriority) {
+		selects := p.holds(rule.From, packet.From.Addr()) && p.holds(rule.To, packet.To.Addr()) && rule.Out == "" &&
+			(rule.In == "" || p.name(rule.In) == cmp.Or(packet.In, "lo")) && packet.Mark&rule.Mark.Mask == rule.Mark.Value
+		if device := p.lookUp(rule.Table, packet.To.Addr()); selects && device != "" {
+			return device
+		}
+	}
+	return p.lookUp(profile.MainTable, packet.To.Addr())
+}
+
+func (p *pod) holds(list []profile.Address, addr netip.Addr) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, func(a profile.Address) bool { return p.length(a, addr) >= 0 })
+}
+
+// length gives the length of a's prefix that holds addr, or -1.
+func (p *pod) length(a profile.Address, addr netip.Addr) int {
+	for _, prefix := range slices.Concat(p.facts.Prefixes(a.Variable), []netip.Prefix{a.Prefix}) {
+		if prefix.Contains(addr) {
+			return prefix.Bits()
+		}
+	}
+	return -1
+}
+
+// lookUp gives the interface of a table's longest matching route, or "".
+func (p *pod) lookUp(table profile.Table, addr netip.Addr) string {
+	device, longest := "", -1
+	if table == profile.MainTable {
+		device, longest = p.onLink(addr)
+	}
+	for _, route := range p.plan.Routes {
+		if length := p.length(route.To, addr); route.Table == table && length >= 0 && length >= longest {
+			byNextHop, _ := p.onLink(route.Via.Prefix.Addr())
+			device, longest = cmp.Or(p.name(route.Dev), byNextHop), length
+		}
+	}
+	return device
+}
+
+// onLink finds the link whose network holds addr, or else the default route.
+func (p *pod) onLink(addr netip.Addr) (device string, length int) {
+	device, length = p.uplink(), max(0, p.length(profile.Address{Variable: profile.Subnet}, addr))
+	for _, link := range p.plan.Links {
+		for _, a := range link.Addresses {
+			if a.Prefix.Contains(addr) && a.Prefix.Bits() > length {
+				device, length = p.name(link.Name), a.Prefix.Bits()
+			}
+		}
+	}
+	return device, length
+}
