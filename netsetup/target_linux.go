@@ -83,13 +83,10 @@ func addressesIn(env string) ([]netip.Addr, error) {
 
 // goalOf validates sources, which a program may have built by hand, and merges them.
 func goalOf(sources []profile.Source) (goal converge.Goal, err error) {
+	if goal.Plan, err = planOf(sources); err != nil {
+		return goal, err
+	}
 	for i, source := range sources {
-		if source.Spec == nil {
-			return goal, errors.Errorf("source %d (%s) has no Spec", i+1, source)
-		}
-		if err := source.Spec.Validate(); err != nil {
-			return goal, errors.Wrapf(err, "source %d (%s)", i+1, source)
-		}
 		// The state has room to spare, and payload.Encode would take longer to compress a long list than we to apply it.
 		spec, err := json.Marshal(source.Spec)
 		if err != nil {
@@ -97,6 +94,5 @@ func goalOf(sources []profile.Source) (goal converge.Goal, err error) {
 		}
 		goal.Sources = append(goal.Sources, payload.Encoded{Kind: source.Kind, Name: source.Name, Required: source.Required, Spec: spec})
 	}
-	goal.Plan, err = profile.Merge(sources...)
-	return goal, err
+	return goal, nil
 }

@@ -44,24 +44,21 @@ func (f *Firewall) Apply(ctx context.Context, rules *ruleset.Ruleset) (applied A
 
 // converge lets the choices try in turn, and keeps the first that takes the rules.
 func (f *Firewall) converge(ctx context.Context, rules *ruleset.Ruleset) ([]string, error) {
-	var failed []*candidate
+	failures := map[*candidate]error{}
 	for _, c := range f.choices {
 		drift, err := c.Converge(ctx, rules)
-		if err == nil {
-			if len(failed) > 0 {
-				c.reason = fmt.Sprintf("%s refused the rules: %v", failed[0].mode, failed[0].unusable)
+		if err == nil && !rules.Empty() {
+			if first := f.choices[0]; c != first {
+				c.reason = fmt.Sprintf("%s refused the rules: %v", first.mode, failures[first])
 			}
-			if !rules.Empty() {
-				f.choices = []*candidate{c}
-			}
-			return drift, nil
+			f.choices, f.probing = []*candidate{c}, false
 		}
-		if len(f.choices) == 1 || ctx.Err() != nil {
-			return nil, err
+		if err == nil || !f.probing || ctx.Err() != nil {
+			return drift, err
 		}
-		failed = append(failed, &candidate{mode: c.mode, unusable: err})
+		failures[c] = err
 	}
-	return nil, f.noBackend(failed)
+	return nil, f.noBackend(failures)
 }
 
 // removeFromOthers reports whether any backend but keep held rules of ours.
@@ -72,6 +69,9 @@ func (f *Firewall) removeFromOthers(ctx context.Context, keep *candidate) (remov
 		}
 		ours, _, failure := c.Use(ctx)
 		if ours {
+			if keep != nil {
+				nfnl.AwaitPackets() // one may have passed the new backend's hook before its rules came
+			}
 			_, failure = c.Converge(ctx, &ruleset.Ruleset{})
 			removed = true
 		}

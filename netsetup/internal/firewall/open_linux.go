@@ -49,8 +49,9 @@ type Firewall struct {
 	all     []*candidate
 
 	mu sync.Mutex
-	// choices starts with the backend in use. The others are left only until it has taken a rule.
+	// choices starts with the backend in use. There are others only while probing, until one has taken a rule.
 	choices []*candidate
+	probing bool
 	// applied is the ruleset of the last Apply that did all of its work.
 	applied *ruleset.Ruleset
 	// settled is a generation of nf_tables in which our rules were right, or 0.
@@ -130,16 +131,20 @@ func legacyAllowed() error {
 	return nil // whether it works, only a rule can tell: the programs may load a module
 }
 
-func (f *Firewall) choose(ctx context.Context) error {
+// allowed gives the backends that the mode stands for.
+func (f *Firewall) allowed() []*candidate {
 	mode := f.options.Mode
-	allowed := slices.DeleteFunc(slices.Clone(f.all), func(c *candidate) bool {
+	return slices.DeleteFunc(slices.Clone(f.all), func(c *candidate) bool {
 		return mode != c.mode && mode != profile.ModeAuto && (mode != profile.ModeIPTables || c.mode == profile.ModeNFTables)
 	})
-	f.choices = slices.DeleteFunc(slices.Clone(allowed), func(c *candidate) bool { return c.unusable != nil })
-	switch {
-	case len(f.choices) == 0:
-		return f.noBackend(allowed)
-	case len(allowed) == 1:
+}
+
+func (f *Firewall) choose(ctx context.Context) error {
+	f.choices = slices.DeleteFunc(f.allowed(), func(c *candidate) bool { return c.unusable != nil })
+	if len(f.choices) == 0 {
+		return f.noBackend(nil)
+	}
+	if f.probing = len(f.allowed()) > 1; !f.probing {
 		f.choices[0].reason = "the firewall mode names it"
 		return nil
 	}
@@ -151,7 +156,7 @@ func (f *Firewall) choose(ctx context.Context) error {
 			glog.V(1).Infof("Cannot tell whether %s is in use: %v", c.mode, err)
 			c.reason = "no other backend works"
 		case ours:
-			c.reason, f.choices = "our rules are there already", []*candidate{c}
+			c.reason, f.choices, f.probing = "our rules are there already", []*candidate{c}, false
 			return nil
 		case others && c.mode != profile.ModeNFTables: // which also lists the tables of iptables-nft
 			rank[c], c.reason = 3, "other rules in this namespace use it"
@@ -165,13 +170,14 @@ func (f *Firewall) choose(ctx context.Context) error {
 	return nil
 }
 
-func (f *Firewall) noBackend(tried []*candidate) error {
+func (f *Firewall) noBackend(failures map[*candidate]error) error {
+	tried := f.allowed()
 	if len(tried) == 1 {
 		return errors.Wrapf(tried[0].unusable, "the firewall mode %s does not work here", tried[0].mode)
 	}
 	reasons := make([]string, len(tried))
 	for i, c := range tried {
-		reasons[i] = fmt.Sprintf("%s: %v", c.mode, c.unusable)
+		reasons[i] = fmt.Sprintf("%s: %v", c.mode, cmp.Or(c.unusable, failures[c]))
 	}
 	return errors.Errorf("no firewall backend works here, and rules need a runtime with netfilter (%s)", strings.Join(reasons, "; "))
 }

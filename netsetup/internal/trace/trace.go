@@ -48,6 +48,12 @@ func Walk(plan *profile.Plan, known facts.Facts, packet Packet) (*Journey, error
 			}
 		}
 	}
+	if packet.Way == egress {
+		first.Out = "lo"
+		if !p.IsLocal(first.To.Addr()) {
+			first.Out = p.Route(first)
+		}
+	}
 	return report(first, journey, assumed), nil
 }
 

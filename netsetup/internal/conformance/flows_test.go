@@ -1,0 +1,101 @@
+//go:build kernel
+
+package conformance
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/podplumb/podplumb/internal/testnet"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall"
+)
+
+// running opens a flow for each row, and gives a function that checks them
+// against a table whose rows stand in the same order.
+func (r *rig) running(table string) (expect func(table string)) {
+	r.t.Helper()
+	var flows []*testnet.Flow
+	for _, w := range parseRows(table) {
+		flows = append(flows, r.hosts[w.sender].Flow(w.probe))
+	}
+	expect = func(table string) {
+		r.t.Helper()
+		for i, w := range parseRows(table) {
+			if got := flows[i].Ask(); !w.agrees(got) {
+				r.t.Errorf("%s\n got %v", w.text, got)
+			}
+		}
+	}
+	expect(table)
+	return expect
+}
+
+func TestANATChangeMovesExactlyTheFlowsThatItConcerns(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, r *rig) {
+		r.iptables("-t nat -A PREROUTING -p udp --dport 443 -j REDIRECT --to-ports 81")
+		r.iptables("-t nat -A POSTROUTING -o eth1 -p udp --dport 8080 -j MASQUERADE")
+		r.apply(r.rules(`{dnat: {inbound: [{action: dnat, ports: [53], target: 10.5.0.2}, {action: dnat, ports: [80], target: 10.5.0.2}]},
+			snat: [{action: masquerade, from: [10.8.0.2], out: [$uplink]}]}`))
+		expect := r.running(`wan udp 10.1.0.2:53      -> answered to=10.5.0.2
+			wan tcp 10.1.0.2:80                  -> answered to=10.5.0.2
+			wan udp 10.1.0.2:443                 -> answered to=10.1.0.2:81
+			lan udp 10.5.0.2:8080 from=10.8.0.2  -> answered from=10.5.0.1
+			lan udp 10.64.0.1:81  from=10.8.0.2  -> answered from=10.1.0.2
+			lan udp 10.64.0.1:81  from=10.8.0.3  -> answered from=10.8.0.3
+			lan udp 10.5.0.2:81   from=10.8.0.3  -> answered from=10.8.0.3
+			pod udp 10.64.0.1:80  uid=1000       -> answered at=wan
+			pod udp 10.64.0.1:80  uid=1337       -> answered at=wan`)
+
+		r.firewall = r.open(r.mode) // another process
+		applied := r.apply(r.rules(`{dnat: {inbound: [{action: dnat, ports: [53], target: 10.5.0.3}, {action: dnat, ports: [80], target: 10.5.0.2}],
+			outbound: [{action: skip, uid: [1337]}, {action: redirect, proto: [udp], target: 81}]},
+			snat: [{action: masquerade, from: [10.8.0.3], out: [$uplink]}]}`))
+		if applied.StaleFlows != 2*4 {
+			t.Errorf("%d entries were deleted, want those of 4 flows in each family", applied.StaleFlows)
+		}
+		expect(`wan udp 10.1.0.2:53 -> answered to=10.5.0.3
+			wan tcp 10.1.0.2:80     -> answered to=10.5.0.2
+			wan udp 10.1.0.2:443    -> answered to=10.1.0.2:81
+			lan udp 10.5.0.2:8080   -> answered from=10.5.0.1
+			lan udp 10.64.0.1:81    -> answered from=10.8.0.2
+			lan udp 10.64.0.1:81    -> answered from=10.1.0.2
+			lan udp 10.5.0.2:81     -> answered from=10.8.0.3
+			pod udp 10.64.0.1:80    -> answered at=pod
+			pod udp 10.64.0.1:80    -> answered at=wan`)
+
+		r.check(firewall.Remove(t.Context(), r.options("")))
+		expect(`wan udp 10.1.0.2:53 -> answered at=pod`)
+	})
+}
+
+func TestANewDenyCutsOpenConnectionsButNotTheirReplies(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, r *rig) {
+		known := podFacts()
+		known.Conntrack = true
+		r.apply(compiled(t, known))
+		expect := r.running(`wan tcp 10.1.0.2:80 -> answered
+			pod tcp 10.64.0.1:80 -> answered
+			pod udp 10.64.0.1:80 -> answered`)
+		if r.pod.Run("conntrack", "--dump", "--family", "ipv6") == "" {
+			t.Errorf("connections are not tracked from the start")
+		}
+		r.apply(compiled(t, known, parse(t, "filter: {egress: {default: reject}}")))
+		expect(`wan tcp 10.1.0.2:80 -> answered
+			pod tcp 10.64.0.1:80 -> refused
+			pod udp 10.64.0.1:80 -> refused`)
+	})
+}
+
+// A router on the way back complains of the pod's reply, in the connection's original direction.
+func TestAnICMPErrorAboutAReplyPassesADefaultOfDrop(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, r *rig) {
+		rules := r.rules(`filter: {ingress: {default: drop, rules: [{action: accept, ports: [53]}, {name: errors, action: drop, proto: [icmp]}]}}`)
+		r.apply(rules)
+		r.pod.Pipe("table inet after { chain c { type filter hook input priority 100; ct state related counter; }; }", "nft", "-f", "-")
+		r.hosts["wan"].Pipe("table inet t { chain c { type filter hook input priority 0; udp sport 53 reject; }; }", "nft", "-f", "-")
+		r.expect("wan udp 10.1.0.2:53 -> unanswered")
+		if passed := r.pod.Run("nft", "list", "table", "inet", "after"); !strings.Contains(passed, "packets 2 ") || r.compare(rules).Counters[0].Packets != 0 {
+			t.Errorf("the two errors did not pass: %s", passed)
+		}
+	})
+}
