@@ -75,6 +75,10 @@ func TestTheJobInstallsThroughACertificateRequest(t *testing.T) {
 		t.Errorf("the Service selects the Job's pod: %s", selected)
 	}
 
+	if log := in.run("status", "-v", "6").Stderr; !regexp.MustCompile(`(?m)^I\d{4} .*\] client-go: .*/version`).MatchString(log) {
+		t.Errorf("client-go's log does not go through glog:\n%s", log)
+	}
+
 	t.Run("its pods pass Pod Security restricted", func(t *testing.T) {
 		ns := cluster.PlainNamespace(t, "pod-security.kubernetes.io/enforce=restricted")
 		pods, err := cluster.Client.CoreV1().Pods(in.SystemNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app=podplumb"})
@@ -298,6 +302,10 @@ func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
 	}
 
 	in.install("--port", "19443", "--agent-port", "19444", "--metrics-port", "19080", "--host-network").OK()
+	in.injects(ns)
+
+	// An upgrade to where the control plane cannot reach is undone.
+	in.install("--port", "19443").Fails("the probe failed", "the previous options are back in force")
 	in.injects(ns)
 
 	// Helm removes an install with the Job's rights.

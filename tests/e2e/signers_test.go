@@ -117,6 +117,7 @@ func TestAnInstallChangesItsSignerWithoutFailingAPod(t *testing.T) {
 	ns := in.Namespace(t)
 	company := newOutsideCA(t)
 	company.answer(in)
+	in.install("--signer", "podplumb.test/fails").Fails("signer podplumb.test/fails", "Failed", "leave out --signer")
 	in.install().OK()
 	defer in.keepCreating(ns, 200*time.Millisecond)()
 
@@ -138,7 +139,6 @@ func TestAnInstallChangesItsSignerWithoutFailingAPod(t *testing.T) {
 		in := in.in(t)
 		leaf := in.leaf()
 		in.install("--signer", "podplumb.test/denies", "--approve=false").Fails("signer podplumb.test/denies", "Denied", "the test says so", "leave out --signer")
-		in.install("--signer", "podplumb.test/fails").Fails("signer podplumb.test/fails", "Failed", "leave out --signer")
 		in.install("--signer", "podplumb.test/signs", "--approve=false").Fails("signer podplumb.test/signs", "unknown authority", "--ca-bundle")
 		in.install("--signer", "podplumb.test/silent").Fails("signer podplumb.test/silent has issued nothing", "leave out --signer")
 		in.install("--tls-secret", "absent").Fails("--tls-secret absent", "no such Secret")

@@ -17,6 +17,7 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/installer/internal/options"
 	"github.com/podplumb/podplumb/installer/internal/registration"
+	"github.com/podplumb/podplumb/internal/names"
 )
 
 // A Converger runs passes for one process. It is not safe for concurrent use.
@@ -98,6 +99,10 @@ func (p *pass) run(ctx context.Context) {
 		return
 	}
 	wanted, err := WantedBundle(ctx, p.Client, p.options, p.CA, secret)
+	if apierrors.IsNotFound(err) { // in a namespace that was made a moment ago
+		p.wait("the cluster to publish its CA in configmap/" + names.ClusterCA + " (--ca-bundle can give it instead)")
+		return
+	}
 	if !p.ok(err) {
 		return
 	}

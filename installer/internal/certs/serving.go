@@ -58,7 +58,7 @@ func WantedBundle(ctx context.Context, c *kube.Client, o options.Certificates, o
 	case o.UsesClusterCA():
 		published, err := c.CoreV1().ConfigMaps(c.ID.Namespace).Get(ctx, names.ClusterCA, metav1.GetOptions{})
 		if err != nil {
-			return nil, errors.Wrap(err, "reading the cluster's CA; --ca-bundle can give it instead")
+			return nil, errors.Wrap(err, "reading the cluster's CA")
 		}
 		bundle, err := ca.ParseBundle([]byte(published.Data[bundleKey]))
 		return bundle, errors.Wrap(err, "configmap/"+names.ClusterCA)

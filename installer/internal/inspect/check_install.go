@@ -27,7 +27,7 @@ func (d *doctor) version(ctx context.Context) (Finding, error) {
 		return Finding{}, err
 	}
 	if err := kube.Supported(release); err != nil {
-		return problem(err.Error(), "upgrade the cluster"), nil //nolint:nilerr // a finding, not a failure
+		return problem(err.Error(), "upgrade the cluster"), nil
 	}
 	replicas, err := certs.Replicas(ctx, d.client)
 	if running := releases(replicas); slices.ContainsFunc(running, func(r string) bool { return r != version.String() }) {
@@ -86,7 +86,7 @@ func (d *doctor) certificate(ctx context.Context) (Finding, error) {
 	if apierrors.IsForbidden(err) {
 		return Finding{}, err
 	} else if err != nil {
-		return problem(err.Error(), fix), nil //nolint:nilerr // a finding, not a failure
+		return problem(err.Error(), fix), nil
 	}
 	expires := held.serving.TLS.Leaf.NotAfter
 	if late := time.Since(held.serving.RenewAt); late > min(overdue, time.Until(expires)) {

@@ -5,8 +5,10 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -32,6 +34,8 @@ type installation struct {
 	Run
 	options *options.Options
 	certs   *certs.Converger
+	// previous is nil for a first install.
+	previous *options.Options
 }
 
 // Install installs or upgrades. If certDir is set, the serving certificate is also written there.
@@ -43,7 +47,13 @@ func (r Run) Install(ctx context.Context, o *options.Options, certDir string) er
 			return err
 		}
 	}
-	for _, step := range []func(context.Context) error{in.preflight, in.removeOldJobs, in.certify, in.rollOut, in.register} {
+	if err := in.preflight(ctx); err != nil {
+		return err
+	}
+	if previous, err := options.Recorded(ctx, r.Client); err == nil { // one that cannot be read is about to be replaced
+		in.previous = previous
+	}
+	for _, step := range []func(context.Context) error{in.removeOldJobs, in.certify, in.rollOut, in.register} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -84,22 +94,27 @@ func (r Run) configure(ctx context.Context, o *options.Options) error {
 
 // certify gets a serving certificate under the new options. If an upgrade cannot, it puts the old
 // options back, or the replicas would go on trying until the old certificate expired.
+// The Job does not: the old options would lack their rights.
 func (in installation) certify(ctx context.Context) error {
-	before, unreadable := options.Recorded(ctx, in.Client)
 	if err := in.configure(ctx, in.options); err != nil {
 		return err
 	}
 	_, err := in.converge(ctx, func(s certs.State) bool { return s.Current })
-	if err == nil || unreadable != nil {
-		return err
+	if err != nil && in.previous != nil && !in.SkipPrerequisites {
+		return in.undo(ctx, err, func(ctx context.Context) error { return in.configure(ctx, in.previous) })
 	}
+	return err
+}
+
+// undo goes back to the previous options after cause, even if that was the end of ctx.
+func (in installation) undo(ctx context.Context, cause error, back func(context.Context) error) error {
 	ctx, cancel := kube.Afterwards(ctx)
 	defer cancel()
-	if undoErr := in.configure(ctx, before); undoErr != nil {
-		return errors.Wrapf(err, "the previous options could not be put back (%v), so install them again", undoErr)
+	if err := back(ctx); err != nil {
+		return errors.Wrapf(cause, "the previous options could not be put back (%v), so install them again", err)
 	}
 	in.Progress("the previous options are back in force")
-	return err
+	return cause
 }
 
 // converge runs passes until one leaves a state that is enough.
@@ -119,10 +134,17 @@ func (in installation) rollOut(ctx context.Context) error {
 	}
 	return kube.Wait(ctx, in.Progress, func() (string, error) {
 		deployment, err := workload.Live(ctx, in.Client)
-		if err != nil || workload.RolledOut(deployment) {
+		if err != nil {
 			return "", err
 		}
 		pods, err := workload.Pods(ctx, in.Client)
+		if workload.RolledOut(deployment) {
+			// Until then the probe could be answered over an old connection, by an old replica.
+			if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil && workload.Alive(pod) }) {
+				return "the old replicas to stop", nil
+			}
+			return "", err
+		}
 		reason := fmt.Sprintf("deployment/%s to roll out", deployment.Name)
 		if obstacle := workload.Obstacle(deployment, pods); obstacle != "" {
 			reason += ": " + obstacle

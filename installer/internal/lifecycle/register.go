@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pkg/errors"
@@ -10,10 +11,12 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/certs"
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/installer/internal/registration"
+	"github.com/podplumb/podplumb/installer/internal/workload"
+	"github.com/podplumb/podplumb/internal/manifest"
 )
 
 // probePatience covers a Service whose endpoints are slow to reach the control plane's nodes.
-const probePatience = time.Minute
+const probePatience = 45 * time.Second
 
 // register makes users' pods depend on the webhook, once a probe has shown that they can.
 func (in installation) register(ctx context.Context) error {
@@ -68,9 +71,24 @@ func (in installation) probe(ctx context.Context) error {
 	case err == nil:
 		in.Progress("a dry-run pod was injected through the API server")
 	case failure != nil:
-		return errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
+		err = errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
+		if in.previous != nil && registration.Unreachable(failure) {
+			return in.rollBack(ctx, err)
+		}
 	}
 	return err
+}
+
+// rollBack brings back the replicas from before an upgrade, since pods may already depend on the
+// webhook. The new certificate stays: it is in use, and the rights are now its.
+func (in installation) rollBack(ctx context.Context, cause error) error {
+	in.previous.Certificates = in.options.Certificates
+	if slices.Equal(in.previous.Args(), in.options.Args()) {
+		return cause
+	}
+	return in.undo(ctx, cause, func(ctx context.Context) error {
+		return in.apply(ctx, append(workload.Objects(in.previous), manifest.Of(in.previous.Record()))...)
+	})
 }
 
 // firstIfEnded keeps a real cause from being replaced by the deadline that it led to.
