@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -86,5 +87,22 @@ func TestReadTakesLinesLongerThanItsBufferUpToTheLimit(t *testing.T) {
 	}
 	if _, err := Read[Update](bufio.NewReader(strings.NewReader(`{"renewWithinSeconds":1}`)), 1024); err == nil {
 		t.Error("a line that was cut off was taken")
+	}
+}
+
+func TestTheManualShowsRealMessages(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/agent-protocol.md")
+	frozen, err2 := os.ReadFile("testdata/v1.txt")
+	if err != nil || err2 != nil {
+		t.Fatal(err, err2)
+	}
+	shown := regexp.MustCompile(`(?m)^\{.*\n`).FindAll(manual, -1)
+	for _, line := range shown {
+		if !bytes.Contains(frozen, line) {
+			t.Errorf("this is not in the sample: %s", line)
+		}
+	}
+	if len(shown) == 0 {
+		t.Error("it shows no message")
 	}
 }

@@ -33,10 +33,7 @@ func (r *Roster) watchPods(config *rest.Config, replicaGone func()) error {
 	}
 	r.pods = client.Resource(corev1.SchemeGroupVersion.WithResource("pods"))
 	r.running = cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			o.FieldSelector = unfinished
-			return r.listPods(ctx, o)
-		},
+		ListWithContextFunc: r.listPods,
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			o.FieldSelector = unfinished
 			return r.pods.Watch(ctx, o)
@@ -66,18 +63,24 @@ func (r *Roster) watchPods(config *rest.Config, replicaGone func()) error {
 	return errors.WithStack(err)
 }
 
-// listPods lists a page and drops its bulk. An API server that cannot stream the list would otherwise answer from
-// its cache, with every pod's annotations and managed fields at once.
-func (r *Roster) listPods(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-	o.ResourceVersion, o.Limit = "", 500
-	page, err := r.pods.List(ctx, o)
-	if err != nil {
-		return nil, errors.Wrap(err, "listing pods")
+// listPods reads page by page, and drops each one's bulk. An API server that cannot stream the list would answer the
+// informer's own request from its cache, with every pod's annotations and managed fields at once.
+func (r *Roster) listPods(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	all := new(metav1.PartialObjectMetadataList)
+	for {
+		page, err := r.pods.List(ctx, metav1.ListOptions{FieldSelector: unfinished, Limit: 500, Continue: all.Continue})
+		if err != nil {
+			return nil, errors.Wrap(err, "listing pods")
+		}
+		for _, pod := range page.Items {
+			all.Items = append(all.Items, metav1.PartialObjectMetadata{
+				ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			})
+		}
+		if all.ListMeta = page.ListMeta; all.Continue == "" {
+			return all, nil
+		}
 	}
-	for i, pod := range page.Items {
-		page.Items[i].ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-	}
-	return page, nil
 }
 
 func toPod(object any) (any, error) {
