@@ -130,6 +130,9 @@ func TestAVPNsRoutesDoNotTakeTheAgentsWay(t *testing.T) {
 		pod.Pipe(step.ipv6+"\n", "ip", "-6", "-batch", "-")
 		pod.expectServer(t, "with "+step.name, pod.config.Routes...)
 	}
+	// The manual says that a strict reverse-path filter is the exception, and that this is the cure.
+	pod.Sysctl("net.ipv4.conf.eth0.rp_filter=1")
+	pod.expectServer(t, "with a strict link under a loose net.ipv4.conf.all.rp_filter", pod.config.Routes[0])
 	if way := pod.Run("ip", "route", "get", serverAddresses[0].String()); !strings.Contains(way, "tun0") {
 		t.Errorf("the app's packets do not take the VPN: %s", way)
 	}
