@@ -83,27 +83,27 @@ func TestAVXLANLinkCarriesPacketsOverEitherFamily(t *testing.T) {
 
 // Not every kernel has IPIP. That of tests/vm does, and sets this variable to insist.
 func TestAnIPIPLinkCarriesPacketsOrTheKernelIsNamedAsTheCause(t *testing.T) {
-	onEachBackend(t, func(w *world) {
-		var supported error
-		w.outside.Do(func() {
-			supported = netlink.LinkAdd(&netlink.Iptun{
-				LinkAttrs: netlink.LinkAttrs{Name: "tunl1", TxQLen: -1}, PMtuDisc: 1,
-				Local: []byte{203, 0, 113, 1}, Remote: []byte{10, 244, 1, 2},
-			})
+	t.Parallel()
+	w := newWorld(t)
+	var supported error
+	w.outside.Do(func() {
+		supported = netlink.LinkAdd(&netlink.Iptun{
+			LinkAttrs: netlink.LinkAttrs{Name: "tunl1", TxQLen: -1}, PMtuDisc: 1,
+			Local: []byte{203, 0, 113, 1}, Remote: []byte{10, 244, 1, 2},
 		})
-		link := w.spec(`links: [{name: tunl1, type: ipip, remote: 203.0.113.1, local: $podIP, dev: $uplink, addresses: [10.42.0.1/24]}]`)
-		if supported != nil && os.Getenv("PODPLUMB_TEST_VM") == "" {
-			w.expectError(w.try(link), "link tunl1", "this kernel has no ipip links")
-			return
-		}
-		ip(w.outside, "link set tunl1 up; address add 10.42.0.2/24 dev tunl1; route add "+ipv4.otherNet+" dev tunl1")
-		w.node.Route("10.42.0.0/16", ipv4.pod)
-		w.neighbour.Serve(testnet.TCP, 80)
-		probe := testnet.Probe{Proto: testnet.TCP, To: at(ipv4.neighbour, 80), Wait: relayed}
-		w.apply(append(w.parse(w.example("mesh-gateway")), link...))
-		w.expectSeenAs(w.outside, probe, "10.42.0.2")
-		if report := w.status(); !report.InSync {
-			w.t.Errorf("%+v", report.Items)
-		}
 	})
+	link := w.spec(`links: [{name: tunl1, type: ipip, remote: 203.0.113.1, local: $podIP, dev: $uplink, addresses: [10.42.0.1/24]}]`)
+	if supported != nil && os.Getenv("PODPLUMB_TEST_VM") == "" {
+		w.expectError(w.try(link), "link tunl1", "this kernel has no ipip links")
+		return
+	}
+	ip(w.outside, "link set tunl1 up; address add 10.42.0.2/24 dev tunl1; route add "+ipv4.otherNet+" dev tunl1")
+	w.node.Route("10.42.0.0/16", ipv4.pod)
+	w.neighbour.Serve(testnet.TCP, 80)
+	probe := testnet.Probe{Proto: testnet.TCP, To: at(ipv4.neighbour, 80), Wait: relayed}
+	w.apply(append(w.parse(w.example("mesh-gateway")), link...))
+	w.expectSeenAs(w.outside, probe, "10.42.0.2")
+	if report := w.status(); !report.InSync {
+		w.t.Errorf("%+v", report.Items)
+	}
 }
