@@ -60,7 +60,7 @@ func helmLifeCycle(t *testing.T, c *testcluster.Cluster) {
 	ns, host := c.PlainNamespace(t), c.Host(t)
 
 	values := filepath.Join(home, "values.yaml")
-	if err := os.WriteFile(values, []byte(packagingDocsBlock(t, "tolerations:")), 0o644); err != nil {
+	if err := os.WriteFile(values, []byte(testcluster.DocsBlock(t, "packaging.md", "tolerations:")), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	helm("install", "charted", chart, "--create-namespace", "--values", values, "--set", "image="+first+",replicas=1").OK()
@@ -97,7 +97,7 @@ func kustomizeLifeCycle(t *testing.T, c *testcluster.Cluster) {
 		t.Fatal(err)
 	}
 	// The overlay is the one in the docs.
-	text := strings.Replace(packagingDocsBlock(t, "kind: Kustomization"), "../podplumb/deployments/kustomize", base, 1)
+	text := strings.Replace(testcluster.DocsBlock(t, "packaging.md", "kind: Kustomization"), "../podplumb/deployments/kustomize", base, 1)
 	for _, tag := range []string{"v1", "v2"} {
 		image := c.ImageAs(t, "registry.example.com/podplumb:"+tag)
 		if err := os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(strings.Replace(text, "newTag: v1", "newTag: "+tag, 1)), 0o644); err != nil {
@@ -108,19 +108,4 @@ func kustomizeLifeCycle(t *testing.T, c *testcluster.Cluster) {
 		c.Kubectl(t, "wait", "--namespace", "podplumb-system", "--for=condition=Complete", "--timeout=5m", job).OK()
 		wantInjectedImage(t, ns, image)
 	}
-}
-
-func packagingDocsBlock(t *testing.T, phrase string) string {
-	t.Helper()
-	page, err := os.ReadFile(filepath.Join(testcluster.Root(), "docs/packaging.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for block := range strings.SplitSeq(string(page), "```") {
-		if text, ok := strings.CutPrefix(block, "yaml\n"); ok && strings.Contains(text, phrase) {
-			return text
-		}
-	}
-	t.Fatalf("docs/packaging.md has no block with %q", phrase)
-	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +60,12 @@ func TestTheTrustStoreGivesAnInstallItsCAAndGivesItBackAfterALoss(t *testing.T) 
 	wantCA("ca-2.crt")
 
 	podplumb(install.Args("uninstall")...)
-	install.RunJob(t, append(store, "--replicas", "1", "--trust-mode", "read")...)
+	// This time the credentials' Secret is made by hand, as the docs say.
+	cluster.Kubectl(t, "create", "namespace", install.SystemNamespace).OK()
+	t.Cleanup(func() { cluster.Kubectl(t, "delete", "namespace", install.SystemNamespace, "--wait=false").OK() })
+	byHand := strings.NewReplacer("podplumb-trust-store", install.Name+"-trust-store", "podplumb-system", install.SystemNamespace,
+		"token=token", "token="+token, "etcd-ca.crt", etcd.CACert, "client.crt", etcd.Cert, "client.key", etcd.Key)
+	testcluster.Run(t, cluster.Command(t, "sh", "-ec", byHand.Replace(testcluster.DocsBlock(t, "trust-store.md", "create secret")))).OK()
+	install.RunJob(t, "--trust-store", "etcd", "--etcd-endpoints", strings.Join(etcd.Endpoints, ","), "--trust-mode", "read", "--replicas", "1")
 	wantCA("ca-2.crt")
 }
