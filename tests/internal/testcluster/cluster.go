@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -58,17 +59,17 @@ func Private(t testing.TB, env ...string) *Cluster {
 }
 
 func open(dir string, env ...string) (*Cluster, error) {
-	scratch, err := os.MkdirTemp("", "podplumb-test-")
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &Cluster{dir: dir, scratch: scratch, disconnect: cancel}
+	c := &Cluster{dir: dir, disconnect: cancel}
 	c.image = sync.OnceValues(func() (string, error) { return script(nil, "tests/images", "podplumb", c.dir) })
 	c.install = sync.OnceValues(c.installDefault)
+	var err error
 	if dir == "" {
-		c.dir, c.throwaway = filepath.Join(scratch, "cluster"), true
+		c.dir, c.throwaway = filepath.Join(os.TempDir(), "podplumb-test-"+rand.String(8)), true
 		err = c.start(env)
+	}
+	if err == nil {
+		c.scratch, err = os.MkdirTemp(c.dir, "client-")
 	}
 	if err == nil {
 		err = c.connect(ctx)
