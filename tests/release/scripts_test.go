@@ -1,0 +1,59 @@
+//go:build release
+
+package release
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// machineWith returns settings under which these shell scripts stand in for the programs of the same names.
+func machineWith(t *testing.T, programs map[string]string) []string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, script := range programs {
+		if err := os.Chmod(writeFile(t, dir, name, "#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PODPLUMB_CACHE=" + dir, "CI=", "BUILDER=", "MAKEFLAGS="}
+}
+
+func TestADockerClientWithNoEngineIsNotChosen(t *testing.T) {
+	builder := `[ "$1" != info ] || exit $ENGINE; echo "chose ${0##*/}" >&2; exit 1`
+	machine := machineWith(t, map[string]string{"docker": builder, "podman": "exit 1", "buildah": builder})
+	for engine, want := range map[string]string{"ENGINE=0": "chose docker", "ENGINE=1": "chose buildah"} {
+		if _, stderr, _ := try(root, append(machine, engine, "BASE_IMAGES=pull", "scripts/image")...); !strings.Contains(stderr, want) {
+			t.Errorf("with %s: %s", engine, stderr)
+		}
+	}
+}
+
+func TestWhatCannotBeInstalledIsNamedInOneMessage(t *testing.T) {
+	machine := machineWith(t, map[string]string{"apt-get": "exit 1", "micromamba": "exit 1", "kubelet": "echo Kubernetes v1.20.0"})
+	_, stderr, err := try(root, append(machine, "K8S_VERSION=1.29.4", "tests/cluster", "deps")...)
+	if err == nil || strings.Count(stderr, "Install these") != 1 || !strings.Contains(stderr, "kubernetes-server=1.29.4") {
+		t.Errorf("got %v, %s", err, stderr)
+	}
+}
+
+func TestWithoutRootMakeTestSaysWhatItLeftOutAndCIFails(t *testing.T) {
+	machine := machineWith(t, map[string]string{"id": "echo 1000", "go": "true", "etcd": "true", "gcc": "true"})
+	stdout := run(t, root, append(machine, "scripts/test", "unit", "kernel", "cluster")...)
+	for _, want := range []string{"unit     passed", "LEFT OUT kernel: needs root", "LEFT OUT cluster: needs root"} {
+		if !strings.Contains(stdout, want) {
+			t.Errorf("want %q in:\n%s", want, stdout)
+		}
+	}
+	if _, stderr, err := try(root, append(machine, "CI=true", "scripts/test", "unit", "kernel")...); err == nil || !strings.Contains(stderr, "kernel: needs root") {
+		t.Errorf("in CI: %v, %s", err, stderr)
+	}
+}
+
+func TestAPartThatFailsFailsMakeTest(t *testing.T) {
+	machine := machineWith(t, map[string]string{"go": "exit 1", "etcd": "true", "gcc": "true"})
+	if stdout, _, err := try(root, append(machine, "scripts/test", "unit")...); err == nil || !strings.Contains(stdout, "unit     FAILED") {
+		t.Errorf("got %v, %s", err, stdout)
+	}
+}
