@@ -20,7 +20,7 @@ type Network struct {
 
 // Network reads the namespace, and leaves out whatever is ours.
 func (r *Router) Network() (Network, error) {
-	s, err := r.read()
+	s, err := r.look()
 	if err != nil {
 		return Network{}, err
 	}

@@ -70,10 +70,12 @@ type Ledger struct {
 	MTUs map[string]int `json:"mtus,omitempty"`
 }
 
-// Router changes one network namespace.
+// Router changes one network namespace. It serves one apply or one repair, and
+// lists the namespace again only after a change of its own.
 type Router struct {
 	handle *netlink.Handle
 	ledger *Ledger
+	seen   *snapshot
 	raised []netlink.Link // other owners' links that were down
 	// failures, unless nil, collects the errors of single things so that the rest get their turn.
 	failures *[]error
@@ -94,7 +96,7 @@ func (r *Router) Close() { r.handle.Close() }
 
 // Compare lists everything in c with its state, then what is stale. It writes nothing.
 func (r *Router) Compare(c Config) ([]podstatus.Item, error) {
-	s, err := r.read()
+	s, err := r.look()
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +105,7 @@ func (r *Router) Compare(c Config) ([]podstatus.Item, error) {
 
 // Current returns what is ours at this moment, as a Config that would restore it.
 func (r *Router) Current() (Config, error) {
-	s, err := r.read()
+	s, err := r.look()
 	if err != nil {
 		return Config{}, err
 	}

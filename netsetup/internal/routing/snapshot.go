@@ -30,9 +30,23 @@ type kernelRoute struct {
 // dumpAttempts bounds the rereads of a table that others keep changing while we list it.
 const dumpAttempts = 10
 
+// read lists the namespace for a caller that goes on to change it.
 func (r *Router) read() (*snapshot, error) {
-	s := &snapshot{}
-	return s, r.refresh(s)
+	s, err := r.look()
+	r.seen = nil
+	return s, err
+}
+
+// look lists the namespace, unless it has done so since the Router's last change.
+func (r *Router) look() (*snapshot, error) {
+	if r.seen == nil {
+		s := &snapshot{}
+		if err := r.refresh(s); err != nil {
+			return nil, err
+		}
+		r.seen = s
+	}
+	return r.seen, nil
 }
 
 func (r *Router) refresh(s *snapshot) error {
