@@ -148,19 +148,11 @@ func (h *Host) Forward() {
 	}
 }
 
-// ForgetFlows empties the host's conntrack table.
+// ForgetFlows empties the host's conntrack table. It takes some milliseconds.
 func (h *Host) ForgetFlows() {
 	h.net.t.Helper()
-	h.Do(func() {
-		for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
-			must(netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, everyFlow{}))(h.net.t)
-		}
-	})
+	h.Do(func() { check(h.net.t, netlink.ConntrackTableFlush(netlink.ConntrackTable)) })
 }
-
-type everyFlow struct{}
-
-func (everyFlow) MatchConntrackFlow(*netlink.ConntrackFlow) bool { return true }
 
 func check(t testing.TB, err error) {
 	t.Helper()

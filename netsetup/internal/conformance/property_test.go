@@ -36,12 +36,10 @@ func TestRandomProfilesDoWhatTheEvaluatorSays(t *testing.T) {
 			if drift := r.compare(rules).Drift; len(drift) > 0 {
 				t.Fatalf("drift right after an apply: %q\n%s", drift, text)
 			}
-			for range 60 {
+			r.pod.ForgetFlows()
+			for i := range 80 {
 				serial++
-				sender, probe := d.probe(serial)
-				if probe.Proto == esp {
-					r.pod.ForgetFlows()
-				}
+				sender, probe := d.probe(serial, i == 0)
 				got := r.hosts[sender].Probe(probe)
 				seen[got.Outcome]++
 				if want := predict(rules, firstPacket(sender, probe), strings.Contains(text, "judge")); !want.allows(got) {
@@ -57,14 +55,15 @@ func TestRandomProfilesDoWhatTheEvaluatorSays(t *testing.T) {
 	})
 }
 
-// probe gives each a source port of its own, so that conntrack sees a new flow.
+// probe gives each a source port of its own, so that conntrack sees a new flow;
+// for that, a portless one must be the first.
 // The dmz never sends, since inbound DNAT leads there.
-func (d dice) probe(serial uint16) (string, testnet.Probe) {
+func (d dice) probe(serial uint16, portless bool) (string, testnet.Probe) {
 	family, sender := oneOf(d, families...), oneOf(d, "pod", "pod", "wan", "lan")
 	receiver := oneOf(d, slices.DeleteFunc([]string{"pod", "pod", "wan", "wan", "lan", "dmz"}, func(host string) bool { return host == sender })...)
 	from, to := address(family, oneOf(d, someHosts[sender]...)), address(family, oneOf(d, someHosts[receiver]...))
 	probe := testnet.Probe{Proto: oneOf(d, testnet.TCP, testnet.TCP, testnet.UDP, testnet.UDP, testnet.UDP, testnet.ICMP), From: from.String(), To: to.String()}
-	if d.oneIn(20) {
+	if portless {
 		probe.Proto = esp
 	}
 	if probe.Proto == testnet.TCP || probe.Proto == testnet.UDP {

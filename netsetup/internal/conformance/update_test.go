@@ -173,7 +173,6 @@ func TestRenderedTextLoadsToTheSameEffect(t *testing.T) {
 						r.pod.Pipe("*filter\nCOMMIT\n*mangle\nCOMMIT\n*nat\nCOMMIT\n"+text, "env", "XTABLES_LOCKFILE="+r.stateDir+"/xtables.lock", program)
 					}
 				}
-				r.pod.ForgetFlows()
 				r.expect(c.rows)
 			})
 		}

@@ -3,14 +3,13 @@ package firewall
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/golang/glog"
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/filelock"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/flows"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
@@ -165,27 +164,10 @@ func abridged(drift []string) []string {
 func (f *Firewall) write(ctx context.Context, change func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// Under a read-only root there is no lock, and nobody to share one with.
-	_ = os.MkdirAll(f.options.StateDir, 0o700)
-	if lock, err := os.OpenFile(filepath.Join(f.options.StateDir, "firewall.lock"), os.O_CREATE|os.O_RDONLY, 0o600); err == nil {
-		defer lock.Close()
-		if err := awaitLock(ctx, lock, f.options.LockWait); err != nil {
-			return err
-		}
+	release, err := filelock.Take(ctx, filepath.Join(f.options.StateDir, "firewall.lock"), f.options.LockWait)
+	if err != nil {
+		return err
 	}
+	defer release()
 	return f.ns.enter(change)
-}
-
-func awaitLock(ctx context.Context, lock *os.File, limit time.Duration) error {
-	for deadline := time.Now().Add(limit); errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); {
-		if time.Now().After(deadline) {
-			return errors.Errorf("another netsetup held the lock %s for %v: end it, or try again later", lock.Name(), limit)
-		}
-		select {
-		case <-ctx.Done():
-			return errors.WithStack(ctx.Err())
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
-	return nil
 }

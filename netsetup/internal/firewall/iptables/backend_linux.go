@@ -12,6 +12,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/filelock"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -84,7 +85,7 @@ func (b *Backend) save(ctx context.Context) (map[ruleset.Family]saved, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := b.run(ctx, inputs, "save", "--counters")
+	outputs, err := b.Variant.run(ctx, inputs, "save", "--counters")
 	all := map[ruleset.Family]saved{}
 	for family, output := range outputs {
 		if err == nil {
@@ -217,7 +218,14 @@ func (b *Backend) restore(ctx context.Context, all changes, step func(*change) [
 			inputs[family], total = input, total+commits
 		}
 	}
-	_, err := b.run(ctx, inputs, "restore", b.restoreArgs()...)
+	if b.Variant == Legacy && total > 0 {
+		release, err := filelock.Take(ctx, b.LockFile, b.LockWait)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	_, err := b.Variant.run(ctx, inputs, "restore", "--noflush")
 	if err == nil && b.Variant == NFT {
 		b.Conn.Commits += uint32(total)
 	}

@@ -6,9 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pkg/errors"
 
@@ -45,7 +43,7 @@ func (v Variant) find(family ruleset.Family, verb string) (string, error) {
 }
 
 // run starts a program for each family that has an input, all at once, and gives their outputs.
-func (b *Backend) run(ctx context.Context, inputs map[ruleset.Family]string, verb string, args ...string) (map[ruleset.Family]string, error) {
+func (v Variant) run(ctx context.Context, inputs map[ruleset.Family]string, verb string, args ...string) (map[ruleset.Family]string, error) {
 	type process struct {
 		cmd            *exec.Cmd
 		stdout, stderr strings.Builder
@@ -55,10 +53,11 @@ func (b *Backend) run(ctx context.Context, inputs map[ruleset.Family]string, ver
 		failure   error
 	)
 	for family, input := range inputs {
-		path, err := b.Variant.find(family, verb)
+		path, err := v.find(family, verb)
 		p := &process{cmd: exec.CommandContext(ctx, path, args...)}
 		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(input), &p.stdout, &p.stderr
-		p.cmd.Env = append(os.Environ(), "XTABLES_LOCKFILE="+b.LockFile)
+		// We hold the real lock. With a file of its own to lock, neither family waits for the other.
+		p.cmd.Env = append(os.Environ(), "XTABLES_LOCKFILE=/proc/self/stat")
 		if err == nil {
 			err = errors.Wrapf(p.cmd.Start(), "starting %s", path) // on this thread, and so in its namespace
 		}
@@ -70,7 +69,7 @@ func (b *Backend) run(ctx context.Context, inputs map[ruleset.Family]string, ver
 	for _, family := range families {
 		if p := processes[family]; p != nil {
 			if err := p.cmd.Wait(); err != nil {
-				failure = cmp.Or(failure, b.explain(p.cmd, cmp.Or(ctx.Err(), err), p.stderr.String()))
+				failure = cmp.Or(failure, explain(p.cmd, cmp.Or(ctx.Err(), err), p.stderr.String()))
 			}
 			outputs[family] = p.stdout.String()
 		}
@@ -78,24 +77,10 @@ func (b *Backend) run(ctx context.Context, inputs map[ruleset.Family]string, ver
 	return outputs, failure
 }
 
-func (b *Backend) explain(cmd *exec.Cmd, err error, stderr string) error {
-	name := filepath.Base(cmd.Path)
+func explain(cmd *exec.Cmd, err error, stderr string) error {
 	said, _, _ := strings.Cut(stderr, "Try `")
-	said = strings.Join(strings.Fields(said), " ")
-	switch {
-	case strings.Contains(said, "xtables lock"):
-		return errors.Errorf("%s: another program held the lock %s for %v: end it, or try again later", name, b.LockFile, b.LockWait)
-	case strings.Contains(said, "lock file"):
-		return errors.Errorf("%s: %s: mount a writable volume at %s", name, said, filepath.Dir(b.LockFile))
-	case said == "":
-		return errors.Wrap(err, name)
+	if said = strings.Join(strings.Fields(said), " "); said != "" {
+		err = errors.New(said)
 	}
-	return errors.Errorf("%s failed: %s", name, said)
-}
-
-func (b *Backend) restoreArgs() []string {
-	if b.Variant == Legacy {
-		return []string{"--noflush", "--wait", strconv.Itoa(max(1, int(b.LockWait/time.Second)))}
-	}
-	return []string{"--noflush"}
+	return errors.Wrapf(err, "%s failed", filepath.Base(cmd.Path))
 }
