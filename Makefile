@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test corpus lint generate dist clean
+.PHONY: help build image demo test bench corpus lint generate dist clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -15,6 +15,9 @@ demo: ## Show podplumb at work on a throwaway cluster (needs root)
 
 test: ## Run all tests, or those named: ONLY="unit kernel vm cluster oldest demo release"
 	@scripts/test $(ONLY)
+
+bench: ## Measure podplumb beside its peers; ROWS=Mutate picks some (needs root)
+	@scripts/bench '$(ROWS)'
 
 corpus: ## Try other people's manifests, offline and with dry runs on a throwaway cluster: CORPUS=DIR (needs root)
 	@test -d "$(CORPUS)" || { echo "make corpus: give a directory of manifests as CORPUS=DIR" >&2; exit 2; }

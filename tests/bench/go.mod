@@ -73,4 +73,4 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-replace github.com/podplumb/podplumb => ../../..
+replace github.com/podplumb/podplumb => ../..
