@@ -59,6 +59,9 @@ func TestTheWebhookHealsItsCertificates(t *testing.T) {
 	defer stop()
 	in.install().OK()
 	young := rolledFrom("-ca", healed)
+	for time.Until(young.NotAfter) < time.Hour { // it was made before the new lifetime was
+		young = rolledFrom("-ca", young)
+	}
 	in.trustsOnly(young)
 
 	t.Log("Secrets that are deleted")

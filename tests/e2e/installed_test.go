@@ -142,8 +142,9 @@ func (in installed) requests() []certificatesv1.CertificateSigningRequest {
 	return list.Items
 }
 
-// serves waits until every replica that is not stopping answers with a certificate that the caBundle verifies, and that want accepts.
-func (in installed) serves(what string, want func(*x509.Certificate) bool) {
+// serves waits until every replica that is not stopping, and each of more, answers with a certificate
+// that the caBundle verifies and that want accepts.
+func (in installed) serves(what string, want func(*x509.Certificate) bool, more ...corev1.Pod) {
 	in.t.Helper()
 	testcluster.Eventually(in.t, "every replica to serve "+what, func() error {
 		config := &tls.Config{ServerName: in.host(), RootCAs: x509.NewCertPool()}
@@ -154,7 +155,7 @@ func (in installed) serves(what string, want func(*x509.Certificate) bool) {
 		if len(pods) == 0 {
 			return errors.New("there is none")
 		}
-		for _, pod := range pods {
+		for _, pod := range append(pods, more...) {
 			conn, err := cluster.Node.DialContext(in.t.Context(), "tcp", net.JoinHostPort(pod.Status.PodIP, "8443"))
 			if err != nil {
 				return err

@@ -9,10 +9,41 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podplumb/podplumb/tests/internal/testcluster"
 )
+
+// startOwnServer runs a user's own pod, whose server takes its certificate from the installer in an init container.
+func (in installed) startOwnServer(image string, flags []string) corev1.Pod {
+	account := in.Name + "-installer"
+	for _, kind := range []string{"role", "clusterrole"} {
+		in.kubectl("patch", kind+"binding", in.Name+"-webhook", "--type=json",
+			"-p", `[{"op": "add", "path": "/subjects/-", "value": {"kind": "ServiceAccount", "name": "`+account+`", "namespace": "`+in.SystemNamespace+`"}}]`).OK()
+	}
+	container := func(args ...string) []corev1.Container {
+		return []corev1.Container{{
+			Name: args[0], Image: image, Command: []string{"podplumb"}, Args: append(args, "--cert-dir", "/certs"),
+			VolumeMounts: []corev1.VolumeMount{{Name: "certs", MountPath: "/certs"}},
+		}}
+	}
+	pods := cluster.Client.CoreV1().Pods(in.SystemNamespace)
+	pod, err := pods.Create(in.t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "own-server"}, Spec: corev1.PodSpec{
+		ServiceAccountName: account,
+		InitContainers:     container(append(in.installArgs(flags...), "--skip-prerequisites")...),
+		Containers:         container(in.Args("webhook", "--image", image)...),
+		Volumes:            []corev1.Volume{{Name: "certs"}},
+	}}, metav1.CreateOptions{})
+	in.must(err)
+	testcluster.Eventually(in.t, "the user's own server", func() error {
+		if pod, err = pods.Get(in.t.Context(), "own-server", metav1.GetOptions{}); err == nil && pod.Status.Phase != corev1.PodRunning {
+			return errors.Errorf("it is %s", pod.Status.Phase)
+		}
+		return err
+	})
+	return *pod
+}
 
 func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T) {
 	t.Parallel()
@@ -51,8 +82,10 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 			t.Errorf("%s was not upgraded", pod.Name)
 		}
 	}
+	own := in.startOwnServer(next, append(flags, "--image", next))
 	third := renewed(renewed(first))
-	in.serves("the renewed certificate", func(c *x509.Certificate) bool { return !c.NotBefore.Before(third.NotBefore) })
+	in.serves("the renewed certificate", func(c *x509.Certificate) bool { return !c.NotBefore.Before(third.NotBefore) }, own)
+	in.kubectl("delete", "pod", own.Name, "--wait=false").OK()
 
 	// The rollover is interrupted after its first step, and loses a replica on its way.
 	oldCA, oldAgentCA := in.stored("-ca", "ca.crt")[0], in.stored("-agent-ca", "ca.crt")[0]

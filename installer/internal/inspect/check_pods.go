@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/podplumb/podplumb/installer/internal/registration"
+	"github.com/podplumb/podplumb/internal/annotation"
 	"github.com/podplumb/podplumb/internal/names"
 )
 
@@ -81,7 +82,7 @@ func (d *doctor) scope(ctx context.Context) (Finding, error) {
 		if ours && len(theirs) > 0 {
 			twice = append(twice, fmt.Sprintf("%s (%s)", namespace.Name, strings.Join(theirs, ", ")))
 		}
-		if !ours && len(theirs) == 0 && namespace.Labels[requireLabel] != "" {
+		if !ours && len(theirs) == 0 && namespace.Labels[annotation.RequireLabel] != "" {
 			unenforced = append(unenforced, namespace.Name)
 		}
 	}
@@ -89,7 +90,7 @@ func (d *doctor) scope(ctx context.Context) (Finding, error) {
 	case len(twice) > 0:
 		return problem("another install also serves "+some(twice), "give the installs disjoint --namespace-selector values"), nil
 	case len(unenforced) > 0:
-		return warning("no install serves "+some(unenforced)+", so "+requireLabel+" has no effect there", "widen --namespace-selector, or label the namespace to match it"), nil
+		return warning("no install serves "+some(unenforced)+", so "+annotation.RequireLabel+" has no effect there", "widen --namespace-selector, or label the namespace to match it"), nil
 	}
 	return fine("it serves %d of %d namespaces", served, len(list.Items)), nil
 }
@@ -107,7 +108,7 @@ func (d *doctor) pods(ctx context.Context) (Finding, error) {
 		if !ours && len(others(namespace)) > 0 {
 			return nil
 		}
-		reason, err := audit.missing(ctx, pod, namespace.Labels[requireLabel])
+		reason, err := audit.missing(ctx, pod, namespace.Labels[annotation.RequireLabel])
 		switch name := pod.Namespace + "/" + pod.Name; {
 		case ours && reason != "":
 			uninjected = append(uninjected, name)

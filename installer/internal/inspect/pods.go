@@ -15,9 +15,6 @@ import (
 	"github.com/podplumb/podplumb/internal/payload"
 )
 
-// requireLabel on a namespace opts each of its pods in.
-const requireLabel = "podplumb.io/require"
-
 // A Dependent is a running pod that has asked for podplumb.
 type Dependent struct {
 	Namespace, Name string
@@ -63,7 +60,7 @@ func eachOptedIn(ctx context.Context, c *kube.Client, visit func(*corev1.Pod, *c
 			if namespace == nil || pod.DeletionTimestamp != nil {
 				continue
 			}
-			if _, required := namespace.Labels[requireLabel]; !required && !annotation.OptsIn(pod.Annotations) {
+			if _, required := namespace.Labels[annotation.RequireLabel]; !required && !annotation.OptsIn(pod.Annotations) {
 				continue
 			}
 			if err := visit(&pod, namespace); err != nil {
