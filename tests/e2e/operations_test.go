@@ -30,6 +30,27 @@ func manualCommands(page string) (blocks []string) {
 	return blocks
 }
 
+// followTheREADME runs its podplumb commands. The app's image is not to be had, but its rules come first.
+func followTheREADME(t *testing.T, c *testcluster.Cluster, image string) {
+	page, dir := manualPage(t, "../README.md"), t.TempDir()
+	app := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(page)[1]
+	if err := os.WriteFile(filepath.Join(dir, "app.yaml"), []byte(app), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range manualCommands(page) {
+		if strings.HasPrefix(block, "podplumb") {
+			cmd := c.Command(t, "bash", "-euo", "pipefail", "-c", `cd "$0"; `+block, dir)
+			cmd.Env = append(cmd.Env, "IMAGE="+image)
+			testcluster.Run(t, cmd).OK()
+		}
+	}
+	c.Kubectl(t, "wait", "pod/app", "--for=condition=Initialized", "--timeout=5m").OK()
+	if status := c.Podplumb(t, "status", "app").OK(); !strings.Contains(status, "net.core.somaxconn=4096") {
+		t.Errorf("the README's pod has the status\n%s", status)
+	}
+	c.Kubectl(t, "delete", "pod/app").OK()
+}
+
 // It has a cluster of its own, since it uses the default names and removes the CRDs.
 func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
@@ -42,6 +63,7 @@ func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
 	}
 	before := inventory()
 
+	followTheREADME(t, c, image)
 	operations := manualCommands(manualPage(t, "operations.md"))
 	healthy := slices.IndexFunc(operations, func(block string) bool { return strings.Contains(block, "podplumb doctor") })
 	for _, block := range slices.Insert(operations, healthy, manualCommands(manualPage(t, "certificates.md"))...) {
