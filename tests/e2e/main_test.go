@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 
 func runTests(m *testing.M) (err error) {
 	// These tests mostly wait, so more of them can run at once than there are cores. -parallel still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "12"); err != nil {
 		return err
 	}
 	if cluster, err = testcluster.Open(); err != nil {
