@@ -69,10 +69,9 @@ func (r *Routes) namespace(ctx context.Context, name string) inject.Namespace {
 				return inject.Profile{}, err
 			case err != nil:
 				return inject.Profile{}, unavailable{err}
-			case found.Invalid != nil:
-				return inject.Profile{}, errors.Wrapf(found.Invalid, "the %s is not valid", key)
 			}
-			return inject.Profile{Spec: found.Spec, Encoded: found.Encoded}, nil
+			spec, err := found.Spec()
+			return inject.Profile{Spec: spec, Encoded: found.Encoded}, errors.Wrapf(err, "the %s is not valid", key)
 		},
 	}
 }

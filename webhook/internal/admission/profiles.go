@@ -33,15 +33,16 @@ func (*Routes) ValidateProfile(_ context.Context, request *review.Request[Profil
 	}
 	key := profiles.KeyOf(profile.Kind(request.Kind.Kind), request.Namespace, request.Name)
 	parsed := profiles.Parse(key, payload.Revision{}, request.Object["spec"])
-	if parsed.Invalid != nil {
-		return review.Refuse(parsed.Invalid)
+	spec, err := parsed.Spec()
+	if err != nil {
+		return review.Refuse(err)
 	}
 	if size := len(parsed.Encoded.Packed); size > inject.MaxAdded {
 		return review.Refuse(errors.Errorf("spec: it would add %d KiB to a pod, and the limit is %d KiB: use fewer addresses or rules, such as by joining CIDRs",
 			(size+1023)>>10, inject.MaxAdded>>10))
 	}
 	var verdict review.Verdict
-	for _, warning := range lint.Spec(parsed.Spec) {
+	for _, warning := range lint.Spec(spec) {
 		verdict.Warnings = append(verdict.Warnings, warning.String())
 	}
 	return verdict

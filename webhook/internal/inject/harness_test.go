@@ -42,7 +42,8 @@ func newCluster() *cluster {
 			return inject.Profile{}, profiles.NotFoundError{Key: key}
 		}
 		parsed := profiles.Parse(key, payload.Revision{UID: "uid-" + name, Generation: c.generation}, []byte(spec))
-		return inject.Profile{Spec: parsed.Spec, Encoded: parsed.Encoded}, parsed.Invalid
+		decoded, err := parsed.Spec()
+		return inject.Profile{Spec: decoded, Encoded: parsed.Encoded}, err
 	}}
 	return c
 }

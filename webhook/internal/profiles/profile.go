@@ -1,10 +1,12 @@
-// Package profiles keeps the cluster's NetProfiles and ClusterNetProfiles in memory, each parsed and encoded once for
+// Package profiles keeps the cluster's NetProfiles and ClusterNetProfiles in memory, each encoded once for
 // each revision, and tells subscribers of changes.
 package profiles
 
 import (
 	"errors"
 	"fmt"
+	"sync"
+	"weak"
 
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -39,17 +41,37 @@ func (k Key) String() string {
 // Profile is one revision of a profile. It is shared, and never changed.
 type Profile struct {
 	Revision payload.Revision
-	// Invalid is set, in place of Spec and Encoded, for a profile that was stored while nothing validated it.
+	// Invalid is set, in place of Encoded, for a profile that was stored while nothing validated it.
 	Invalid error
-	Spec    *profile.Spec
 	Encoded payload.Encoded
+
+	// A parsed spec takes ten times the memory of an encoded one, and few profiles are in use at a time.
+	// So it is kept only until the garbage collector next finds it unused.
+	mu   sync.Mutex
+	spec weak.Pointer[profile.Spec]
+}
+
+// Spec returns the parsed spec, or the reason why there is none.
+func (p *Profile) Spec() (*profile.Spec, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if spec := p.spec.Value(); spec != nil || p.Invalid != nil {
+		return spec, p.Invalid
+	}
+	source, err := p.Encoded.Decode()
+	if err != nil {
+		return nil, err
+	}
+	p.spec = weak.Make(source.Spec)
+	return source.Spec, nil
 }
 
 // Parse reads and encodes a profile's spec, as the API server gives it.
 func Parse(key Key, revision payload.Revision, spec []byte) *Profile {
-	p := &Profile{Revision: revision}
-	if p.Spec, p.Invalid = profile.ParseSpec(spec); p.Invalid == nil {
-		p.Encoded, p.Invalid = payload.Encode(profile.Source{Kind: key.Kind(), Name: key.Name, Spec: p.Spec}, revision)
+	parsed, err := profile.ParseSpec(spec)
+	p := &Profile{Revision: revision, Invalid: err}
+	if err == nil {
+		p.Encoded, p.Invalid = payload.Encode(profile.Source{Kind: key.Kind(), Name: key.Name, Spec: parsed}, revision)
 	}
 	// The lines are those of the API server's JSON, which no user has seen.
 	if mistakes, ok := errors.AsType[profile.Errors](p.Invalid); ok {

@@ -22,9 +22,19 @@ const (
 	patience = 250 * time.Millisecond
 )
 
+// Once decoded, a body of tiny values takes hundreds of times its size, which no bound on bytes covers.
+// The largest profile has a third of maxValues, with its old version and kubectl's copies of both.
+const (
+	maxObjects, maxValues = 60_000, 600_000
+	// A body with more than a fifteenth of either is dense, and waits until no other such is being decided.
+	denseFraction = 15
+	densePatience = 3 * time.Second
+)
+
 // Gate is what the routes of one server share: the room for requests in flight, and the metrics.
 type Gate struct {
 	room     *semaphore.Weighted
+	dense    *semaphore.Weighted
 	buffers  sync.Pool
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
@@ -35,7 +45,8 @@ type Gate struct {
 func NewGate(registry prometheus.Registerer) *Gate {
 	metrics := promauto.With(registry)
 	return &Gate{
-		room: semaphore.NewWeighted(budget),
+		room:  semaphore.NewWeighted(budget),
+		dense: semaphore.NewWeighted(1),
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "podplumb_admission_requests_total",
 			Help: "Admission requests, by route and outcome: allowed, patched, refused, retry, shed or error.",
@@ -77,6 +88,25 @@ func (g *Gate) enter(ctx context.Context, size int64) (leave func(), ok bool) {
 		g.inFlight.Dec()
 		g.room.Release(charge)
 	}, true
+}
+
+// weigh returns errTooDense or errBusy unless there is room to decode the body. It counts within strings too, which
+// errs on the safe side and takes no parsing.
+func (g *Gate) weigh(ctx context.Context, body []byte) (done func(), err error) {
+	objects := bytes.Count(body, []byte("{"))
+	values := objects + bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("["))
+	switch {
+	case objects > maxObjects || values > maxValues:
+		return nil, errTooDense
+	case objects <= maxObjects/denseFraction && values <= maxValues/denseFraction:
+		return func() {}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, densePatience)
+	defer cancel()
+	if g.dense.Acquire(ctx, 1) != nil {
+		return nil, errBusy
+	}
+	return func() { g.dense.Release(1) }, nil
 }
 
 // buffer returns an empty buffer with room to read a body of that size.

@@ -22,6 +22,7 @@ const decisionTimeout = 8 * time.Second
 
 var (
 	errTooLarge = errors.Errorf("the admission request is larger than podplumb's limit of %d MiB", maxBody>>20)
+	errTooDense = errors.Errorf("the admission request is past podplumb's limit of %d JSON objects and %d values", maxObjects, maxValues)
 	errBusy     = errors.New("podplumb is answering too many requests at once: try again")
 	errPanic    = errors.New("podplumb failed on this request, which is a bug: the webhook's log has the details")
 )
@@ -51,7 +52,7 @@ func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide De
 		return "error"
 	}
 	if r.ContentLength > maxBody {
-		return turnAway(w, r.Body, tooLarge())
+		return turnAway(w, r.Body, tooLarge(errTooLarge))
 	}
 	leave, ok := gate.enter(r.Context(), r.ContentLength)
 	if !ok {
@@ -67,8 +68,16 @@ func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide De
 		return "error"
 	}
 	if body.Len() > maxBody {
-		return turnAway(w, io.MultiReader(body, r.Body), tooLarge())
+		return turnAway(w, io.MultiReader(body, r.Body), tooLarge(errTooLarge))
 	}
+	done, err := gate.weigh(r.Context(), body.Bytes())
+	if errors.Is(err, errBusy) {
+		turnAway(w, body, Retry(err))
+		return "shed"
+	} else if err != nil {
+		return turnAway(w, body, tooLarge(err))
+	}
+	defer done()
 	request, err := decode[T](body.Bytes())
 	if err != nil {
 		return turnAway(w, body, refusal(http.StatusBadRequest, metav1.StatusReasonBadRequest, err))
@@ -81,8 +90,8 @@ func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide De
 	return verdict.outcome()
 }
 
-func tooLarge() Verdict {
-	return refusal(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, errTooLarge)
+func tooLarge(reason error) Verdict {
+	return refusal(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, reason)
 }
 
 func decode[T any](body []byte) (*Request[T], error) {

@@ -120,6 +120,26 @@ func TestABodyIsReadUpToSevenMiB(t *testing.T) {
 	wantRefusal(t, f.ask(t, ofUnknownLength), 413, "7 MiB")
 }
 
+func TestBodiesOfTinyValuesAreDecidedOneAtATimeUpToALimit(t *testing.T) {
+	f := start(t)
+	dense := func(do, value string, count int) io.Reader {
+		return strings.NewReader(strings.Replace(body(do, 0), `"padding":""`, `"padding":[`+strings.Repeat(value+",", count)+"0]", 1))
+	}
+	wantRefusal(t, f.ask(t, dense("", "{}", 60_000)), 413, "60000 JSON objects")
+	wantRefusal(t, f.ask(t, dense("", "1", 600_000)), 413, "600000 values")
+
+	var held sync.WaitGroup
+	held.Go(func() { f.ask(t, dense("wait", "{}", 5000)) })
+	<-f.entered
+	second, plain := f.ask(t, dense("", "{}", 5000)), f.ask(t, dense("", "{}", 50))
+	close(f.release)
+	held.Wait()
+	wantRefusal(t, second, 429, "too many requests")
+	if !plain.Allowed || !f.ask(t, dense("", "{}", 5000)).Allowed {
+		t.Error("a request that had room was refused")
+	}
+}
+
 func TestLoadBeyondTheBudgetIsToldToRetry(t *testing.T) {
 	f := start(t)
 	var held sync.WaitGroup
