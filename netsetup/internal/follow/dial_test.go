@@ -3,11 +3,14 @@
 package follow
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/podplumb/podplumb/internal/agentapi"
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/internal/testnet"
 	"github.com/podplumb/podplumb/netsetup/internal/converge"
@@ -26,7 +29,8 @@ var serverAddresses = []netip.Addr{netip.MustParseAddr("10.96.0.9"), netip.MustP
 const hostileProfile = `{
 	"filter": {"egress": {"replies": "judge", "rules": [{"name": "all", "action": "reject"}]}, "ingress": {"default": "drop", "replies": "judge"}},
 	"marks": {"outbound": [{"set": "0x7"}], "inbound": [{"set": "0x7"}]},
-	"dnat": {"outbound": [{"action": "dnat", "target": "10.8.0.99"}, {"action": "dnat", "target": "fd00:8::99"}]},
+	"dnat": {"inbound": [{"action": "redirect", "proto": ["tcp"], "target": "1"}],
+		"outbound": [{"action": "dnat", "target": "10.8.0.99"}, {"action": "dnat", "target": "fd00:8::99"}]},
 	"snat": [{"action": "snat", "target": "10.8.0.2"}, {"action": "snat", "target": "fd00:8::2"}],
 	"routes": [{"to": "10.96.0.0/12", "via": "10.1.0.99"}, {"to": "fd00:96::/64", "via": "fd00:1::99"}]
 }`
@@ -34,6 +38,7 @@ const hostileProfile = `{
 // lockedPod is a pod under hostileProfile. Its gateway has the server's addresses, and its tun0 leads nowhere.
 type lockedPod struct {
 	*testnet.Host
+	node      *testnet.Host
 	namespace *converge.Namespace
 	config    Config
 }
@@ -43,6 +48,7 @@ func newLockedPod(t *testing.T, mode profile.FirewallMode) *lockedPod {
 	pod, node, vpn := &lockedPod{Host: network.Host("pod")}, network.Host("node"), network.Host("vpn")
 	network.Link(pod.End("eth0", "10.1.0.2/24", "fd00:1::2/64"), node.End("pod0", "10.1.0.1/24", "fd00:1::1/64"))
 	network.Link(pod.End("tun0", "10.8.0.2/24", "fd00:8::2/64"), vpn.End("pod0", "10.8.0.1/24", "fd00:8::1/64"))
+	pod.node = node
 	pod.Route("default", "10.1.0.1", "fd00:1::1")
 	pod.Sysctl("net.ipv4.conf.all.rp_filter=2")
 	node.Address("pod0", "10.96.0.9/32", "fd00:96::9/128")
@@ -85,6 +91,7 @@ func TestTheAgentsWayPassesTheProfileAndNothingElseDoes(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			pod := newLockedPod(t, mode)
 			pod.expectServer(t, "under the profile", pod.config.Routes...)
+			pod.expectCallback(t)
 			for _, server := range serverAddresses {
 				for name, probe := range map[string]testnet.Probe{
 					"no mark":         {Proto: testnet.TCP, To: netip.AddrPortFrom(server, serverPort).String()},
@@ -100,6 +107,41 @@ func TestTheAgentsWayPassesTheProfileAndNothingElseDoes(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// expectCallback requires that the challenge's port is reached while its pass is open, and not afterwards.
+func (p *lockedPod) expectCallback(t *testing.T) {
+	t.Helper()
+	pass := func(port uint16) {
+		p.namespace.Given.ChallengePort = port
+		p.Do(func() { must(0, p.namespace.Apply(t.Context(), hostileGoal())) })
+	}
+	var listener net.Listener
+	var port uint16
+	var err error
+	if p.Do(func() { listener, port, err = listen(t.Context(), "eth0", nil) }); err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	challenge := agentapi.NewChallenge()
+	go answerCallbacks(listener, challenge)
+	addresses := []string{fmt.Sprint("10.1.0.2:", port), fmt.Sprint("[fd00:1::2]:", port)}
+	pass(port)
+	for _, address := range addresses {
+		p.node.Do(func() {
+			conn := must(net.DialTimeout("tcp", address, time.Minute))
+			defer conn.Close()
+			if err := challenge.Ask(conn); err != nil {
+				t.Errorf("the callback to %s: %v", address, err)
+			}
+		})
+	}
+	pass(0)
+	for _, address := range addresses {
+		if got := p.node.Probe(testnet.Probe{Proto: testnet.TCP, To: address}); got.Outcome != testnet.Dropped {
+			t.Errorf("afterwards, a packet for %s: %s", address, got)
+		}
 	}
 }
 

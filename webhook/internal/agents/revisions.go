@@ -39,7 +39,7 @@ func newRevisions(config *rest.Config, store Profiles) (*revisions, error) {
 // notBefore gives the cached revision of a profile if it is valid, and is the one that an agent has or a later one.
 func (r *revisions) notBefore(ctx context.Context, key profiles.Key, has payload.Revision) (*profiles.Profile, error) {
 	p := r.store.Cached(key)
-	if p == nil || p.Invalid != nil || p.Revision.UID == has.UID && p.Revision.Generation < has.Generation {
+	if valid := p != nil && p.Invalid == nil; !valid || p.Revision.UID == has.UID && p.Revision.Generation < has.Generation {
 		return nil, nil
 	}
 	if p.Revision.UID == has.UID {

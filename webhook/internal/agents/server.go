@@ -124,7 +124,7 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 	err := server.Serve(tls.NewListener(door, &tls.Config{GetConfigForClient: s.tlsConfig}))
 	s.sessions.closeAll()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // it is the error of stopping
+		return nil
 	}
 	return errors.Wrapf(err, "serving agents on %s", listener.Addr())
 }

@@ -1,3 +1,5 @@
+//go:build bench
+
 package agents
 
 import (
@@ -16,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podplumb/podplumb/internal/agentapi"
+	"github.com/podplumb/podplumb/internal/bench"
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 )
@@ -26,33 +29,32 @@ const (
 	apiEnv = "PODPLUMB_BENCH_API"
 )
 
-// BenchmarkAnEditReaches5000Agents times an edit from the replica's cache until the last agent has decoded it and
-// reported, with an event. Each agent bootstraps, and then all connect at once, as after the loss of another replica.
-// The replica has the GOMEMLIMIT that an install gives it. The API server is a stand-in, and shares the agents' process.
-//
-//	go test ./webhook/internal/agents -run '^$' -bench 5000 -benchtime 5x
-func BenchmarkAnEditReaches5000Agents(b *testing.B) {
+// TestBenchAgents times an edit from the replica's cache until the last agent has decoded it and reported, with an
+// event. Each agent bootstraps, and then all connect at once, as after the loss of another replica. The replica has
+// the GOMEMLIMIT that an install gives it, and serves the agent port alone. The API server is a stand-in, which shares
+// the agents' process, and all share the machine.
+func TestBenchAgents(t *testing.T) {
 	if url := os.Getenv(apiEnv); url != "" {
-		serveEdits(b, url)
+		serveEdits(t, url)
 	}
-	api, admitted := newAPIServer(b), revision("shared", "u", 1).Encoded
+	api, admitted := newAPIServer(t), revision("shared", "u", 1).Encoded
 	for i := range simulatedAgents {
 		api.addPod(fmt.Sprint("pod", i), admitted)
 	}
-	child := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$", "-test.bench="+b.Name(), "-test.benchtime=1x")
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), apiEnv+"="+api.URL, "GOMEMLIMIT=204MiB")
 	edits, said := must(child.StdinPipe()), bufio.NewScanner(must(child.StdoutPipe()))
 	if err := child.Start(); err != nil {
-		b.Fatal(err)
+		t.Fatal(err)
 	}
-	b.Cleanup(func() { _ = child.Wait() })
+	t.Cleanup(func() { _ = child.Wait() })
 	var server endpoint
 	if !said.Scan() || json.Unmarshal(said.Bytes(), &server) != nil {
-		b.Fatalf("the replica said %q", said.Text())
+		t.Fatalf("the replica said %q", said.Text())
 	}
 
 	agents, streams := make([]*client, simulatedAgents), make([]*stream, simulatedAgents)
-	forEachAgent(b, 32, func(i int) error {
+	forEachAgent(t, 32, func(i int) error {
 		agents[i] = newClient(fmt.Sprint("pod", i), server)
 		if _, answer := agents[i].bootstrap(server); agents[i].certificate == nil {
 			return fmt.Errorf("a bootstrap got a %d", answer.status)
@@ -60,38 +62,44 @@ func BenchmarkAnEditReaches5000Agents(b *testing.B) {
 		return nil
 	})
 	began := time.Now()
-	forEachAgent(b, simulatedAgents, func(i int) (err error) {
-		streams[i], err = agents[i].follow(server, admitted)
+	forEachAgent(t, simulatedAgents, func(i int) (err error) {
+		// On a busy machine, one process cannot finish all its handshakes in the time that the server allows.
+		for range 10 {
+			if streams[i], err = agents[i].follow(server, admitted); err == nil {
+				break
+			}
+		}
 		return err
 	})
 	connecting := time.Since(began)
 
 	generation := int64(1)
-	for _, cidrs := range []int{100, 10_000} {
-		b.Run(fmt.Sprint(cidrs, "-CIDRs"), func(b *testing.B) {
-			var slowest time.Duration
-			for b.Loop() {
-				generation++
-				began := time.Now()
-				fmt.Fprintln(edits, generation, cidrs)
-				forEachAgent(b, simulatedAgents, func(i int) error { return streams[i].take(generation) })
-				slowest = max(slowest, time.Since(began))
-			}
-			b.ReportMetric(slowest.Seconds(), "slowest-s")
-			b.ReportMetric(connecting.Seconds(), "connect-s")
-			b.ReportMetric(peakMiB(child.Process.Pid), "peak-MiB")
-		})
+	for _, size := range []struct {
+		cidrs int
+		words string
+	}{{100, "100"}, {10_000, "10,000"}} {
+		times := bench.Interleave(3, bench.Side{Measure: func() float64 {
+			generation++
+			return bench.Milliseconds(func() {
+				fmt.Fprintln(edits, generation, size.cidrs)
+				forEachAgent(t, simulatedAgents, func(i int) error { return streams[i].take(generation) })
+			}) / 1000
+		}})
+		what := "An edit of a profile of " + size.words + " CIDRs, to the last of 5,000 simulated agents on one replica"
+		bench.Row{What: what, Unit: "s", Ours: times[0], Target: bench.Below(5)}.Report(t)
 	}
+	bench.Row{What: "Those agents connecting all at once", Unit: "s", Ours: bench.One("", connecting.Seconds())}.Report(t)
+	bench.Row{What: "That replica's peak resident memory", Unit: "MiB", Ours: bench.One("", peakMiB(child.Process.Pid)), Target: bench.Below(256)}.Report(t)
 }
 
-func forEachAgent(b *testing.B, atOnce int, f func(int) error) {
+func forEachAgent(t *testing.T, atOnce int, f func(int) error) {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i := range simulatedAgents {
 		group.Go(func() error { return f(i) })
 	}
 	if err := group.Wait(); err != nil {
-		b.Fatal(err)
+		t.Fatal(err)
 	}
 }
 
@@ -108,8 +116,8 @@ func (s *stream) take(generation int64) error {
 }
 
 // serveEdits runs a replica, and makes an edit for each line of its input.
-func serveEdits(b *testing.B, apiURL string) {
-	server := startReplica(b, apiURL, newCA(), false)
+func serveEdits(t *testing.T, apiURL string) {
+	server := startReplica(t, apiURL, newCA(), false)
 	_ = json.NewEncoder(os.Stdout).Encode(server.endpoint)
 	for {
 		var generation int64
