@@ -21,7 +21,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(installCommand(), manifestsCommand(), uninstallCommand(), statusCommand(), doctorCommand(), rotateCACommand())
 
 	// Commands that need no cluster.
-	root.AddCommand(checkCommand(), injectCommand(), renderCommand(), traceCommand(), trustCommand(), versionCommand())
+	root.AddCommand(checkCommand(), injectCommand(), importCommand(), renderCommand(), traceCommand(), trustCommand(), versionCommand())
 
 	// What runs inside the cluster.
 	root.AddCommand(webhookCommand())

@@ -13,6 +13,8 @@ import (
 	"github.com/podplumb/podplumb/internal/input"
 )
 
+var errNoFiles = errors.New("-f is required: name a file, a directory, or - for standard input")
+
 // offlineFlags are what inject and check share.
 type offlineFlags struct {
 	paths   *[]string
@@ -31,7 +33,7 @@ func (f *offlineFlags) register(cmd *cobra.Command) {
 // read validates the flags, and reads the files that they name.
 func (f *offlineFlags) read(stdin io.Reader) (files []input.File, err error) {
 	if len(*f.paths) == 0 {
-		return nil, cli.Usage(errors.New("-f is required: name a file, a directory, or - for standard input"))
+		return nil, cli.Usage(errNoFiles)
 	}
 	if name := f.options.Namespace; name != "" && len(validation.IsDNS1123Label(name)) > 0 {
 		return nil, cli.Usage(errors.Errorf("--namespace: %q is not a namespace's name: use lowercase letters, digits and dashes", name))

@@ -15,7 +15,7 @@ var pageBlock = regexp.MustCompile("(?s)(?:`([\\w.-]+)`:\n\n)?```(\\w*)\n(.*?)``
 // TestPagesShowWhatTheCommandsPrint saves a page's files, and runs the "$ " lines
 // of its console blocks. In their output, a line of "..." stands for any lines.
 func TestPagesShowWhatTheCommandsPrint(t *testing.T) {
-	for _, page := range []string{"README.md", "docs/check.md", "docs/trace.md"} {
+	for _, page := range []string{"README.md", "docs/check.md", "docs/import.md", "docs/trace.md"} {
 		t.Run(page, func(t *testing.T) {
 			text, err := os.ReadFile(filepath.Join("../..", page))
 			if err != nil {

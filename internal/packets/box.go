@@ -74,7 +74,7 @@ type Box struct {
 	Family Family
 	// limited has a bit for each entry of values that is in use.
 	limited uint16
-	// inside and outside have a bit for each variable that an address is, or is not, in.
+	// inside and outside have a bit for each variable that an address or interface is, or is not, in.
 	inside, outside uint16
 	values          [fields]spans
 	in, out         patterns[name]
@@ -141,7 +141,6 @@ func (b *Box) Trim(other *Box) (some, all bool) {
 }
 
 // Intersect gives the packets that are in both boxes, and false if there are none.
-// Of two boxes that name the same direction's interfaces, neither may name $uplink.
 func (b Box) Intersect(other *Box) (Box, bool) {
 	b.inside, b.outside = b.inside|other.inside, b.outside|other.outside
 	if b.Family != other.Family || b.inside&b.outside != 0 {
@@ -177,3 +176,12 @@ func (b *Box) Ranges() int {
 
 // Patterns counts the interfaces and marks in b.
 func (b *Box) Patterns() int { return b.in.size() + b.out.size() + b.marks.size() }
+
+// LimitsMark reports whether it depends on a packet's mark that it is in b.
+func (b *Box) LimitsMark() bool { return b.marks.size() > 0 }
+
+// AnyState gives b without its limit on the conntrack state.
+func (b Box) AnyState() Box {
+	b.set(state, domains[b.Family][state])
+	return b
+}

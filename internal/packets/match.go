@@ -28,11 +28,9 @@ func Of(match profile.Match, family Family) []Box {
 		not = *match.Not
 	}
 	b := All(family)
-	var in, out, marks bool
-	b.in, in = b.in.intersect(patterns[name]{each(is.In, asName), each(not.In, asName)})
-	b.out, out = b.out.intersect(patterns[name]{each(is.Out, asName), each(not.Out, asName)})
+	var marks bool
 	b.marks, marks = b.marks.intersect(patterns[mark]{each(is.Mark, asMark), each(not.Mark, asMark)})
-	possible := in && out && marks &&
+	possible := marks &&
 		b.limit(proto, protocols(family, is.Proto...), protocols(family, not.Proto...)) &&
 		b.limit(uid, each(is.UID, idSpan), each(not.UID, idSpan)) &&
 		b.limit(gid, each(is.GID, idSpan), each(not.GID, idSpan)) &&
@@ -42,17 +40,63 @@ func Of(match profile.Match, family Family) []Box {
 	if !possible {
 		return nil
 	}
+	boxes := b.byProtocol(is, not)
+	if len(is.From)+len(not.From) > 0 {
+		boxes = Intersect(boxes, ends(family, from, is.From, not.From))
+	}
+	if len(is.To)+len(not.To) > 0 {
+		boxes = Intersect(boxes, ends(family, to, is.To, not.To))
+	}
+	if len(is.In)+len(not.In) > 0 {
+		boxes = Intersect(boxes, links(family, uplinkIn, is.In, not.In))
+	}
+	if len(is.Out)+len(not.Out) > 0 {
+		boxes = Intersect(boxes, links(family, uplinkOut, is.Out, not.Out))
+	}
+	return boxes
+}
+
+// Intersect gives the packets that are both in one of a and in one of b.
+func Intersect(a, b []Box) []Box {
 	var boxes []Box
-	sources, destinations := ends(family, from, is.From, not.From), ends(family, to, is.To, not.To)
-	for _, box := range b.byProtocol(is, not) {
-		for _, source := range sources {
-			for _, destination := range destinations {
-				box.inside, box.outside = source.inside|destination.inside, source.outside|destination.outside
-				box.set(from, source.get(from))
-				box.set(to, destination.get(to))
-				boxes = append(boxes, box)
+	for _, box := range a {
+		for i := range b {
+			if common, ok := box.Intersect(&b[i]); ok {
+				boxes = append(boxes, common)
 			}
 		}
+	}
+	return boxes
+}
+
+// The bits of $uplink in Box.inside and Box.outside, above those of the address variables.
+const uplinkIn, uplinkOut uint16 = 1 << 14, 1 << 15
+
+func (b *Box) names(uplink uint16) *patterns[name] {
+	if uplink == uplinkIn {
+		return &b.in
+	}
+	return &b.out
+}
+
+// links gives a box for the names that a packet's interface may have, and one for $uplink.
+func links(family Family, uplink uint16, is, not []profile.Interface) []Box {
+	literal := func(list []profile.Interface) []name {
+		return slices.DeleteFunc(each(list, asName), func(n name) bool { return n == name(profile.Uplink) })
+	}
+	rest := All(family)
+	if rest.names(uplink).not = literal(not); slices.Contains(not, profile.Uplink) {
+		rest.outside = uplink
+	}
+	var boxes []Box
+	if box, named := rest, literal(is); len(is) == 0 || len(named) > 0 {
+		if left, ok := box.names(uplink).intersect(patterns[name]{is: named}); ok {
+			*box.names(uplink) = left
+			boxes = append(boxes, box)
+		}
+	}
+	if rest.inside = uplink; slices.Contains(is, profile.Uplink) && rest.outside == 0 {
+		boxes = append(boxes, rest)
 	}
 	return boxes
 }

@@ -12,14 +12,10 @@ type pattern[P any] interface {
 	comparable
 	// meet gives what two patterns have in common, if anything.
 	meet(P) (P, bool)
-	// known is false for a variable, which may turn out to meet any pattern.
-	known() bool
 }
 
 // name is a pattern of interfaces.
 type name profile.Interface
-
-func (n name) known() bool { return n != name(profile.Uplink) }
 
 func (n name) meet(other name) (name, bool) {
 	for range 2 {
@@ -32,8 +28,6 @@ func (n name) meet(other name) (name, bool) {
 }
 
 type mark profile.Mark
-
-func (mark) known() bool { return true }
 
 func (m mark) meet(other mark) (mark, bool) {
 	return mark{m.Value | other.Value, m.Mask | other.Mask}, (m.Value^other.Value)&m.Mask&other.Mask == 0
@@ -50,11 +44,11 @@ func within[P pattern[P]](p P, list []P) bool {
 	})
 }
 
-// touches reports whether p may have a value in is, whatever not says.
+// touches reports whether p has a value in is, whatever not says.
 func (set patterns[P]) touches(p P) bool {
 	return len(set.is) == 0 || slices.ContainsFunc(set.is, func(other P) bool {
 		_, ok := other.meet(p)
-		return ok || !p.known() || !other.known()
+		return ok
 	})
 }
 
@@ -93,4 +87,16 @@ func (set patterns[P]) intersect(other patterns[P]) (patterns[P], bool) {
 		}
 	}
 	return result, !asked || len(result.is) > 0
+}
+
+// complement gives sets that together hold every value that set does not.
+func (set patterns[P]) complement() []patterns[P] {
+	var parts []patterns[P]
+	if len(set.is) > 0 {
+		parts = append(parts, patterns[P]{not: set.is})
+	}
+	if len(set.not) > 0 {
+		parts = append(parts, patterns[P]{is: set.not})
+	}
+	return parts
 }

@@ -114,4 +114,9 @@ func (set spans) minus(other spans) spans {
 	return rest
 }
 
-func (set spans) intersect(other spans) spans { return set.minus(set.minus(other)) }
+func (set spans) intersect(other spans) spans {
+	if set.covers(other) {
+		return other
+	}
+	return set.minus(set.minus(other))
+}

@@ -76,10 +76,9 @@ func (o Object) AnnotationLine(key annotation.Key, line int) int {
 		return 0
 	case line == 0 || pair.Value.Value == "":
 		return pair.Key.Line
-	case pair.Value.Style&yaml.LiteralStyle != 0:
-		return pair.Value.Line + line
 	}
-	return o.foldedLine(pair.Value, line)
+	before := strings.SplitAfterN(pair.Value.Value, "\n", line)
+	return o.LinesOf(pair.Value)(len(pair.Value.Value) - len(before[len(before)-1]))
 }
 
 // ProfileLine gives the line on which the pod names a profile.
@@ -92,38 +91,4 @@ func (o Object) ProfileLine(ref profile.Source) int {
 		}
 	}
 	return o.AnnotationLine(annotation.Profile, line)
-}
-
-// foldedLine finds where a line of a value starts, in a style that joins the
-// file's lines. It follows the value's words through the file. A value with
-// escapes strays from the file's text, and gets the last line that is certain.
-func (o Object) foldedLine(value *yaml.Node, line int) int {
-	at := value.Line
-	if value.Style&yaml.FoldedStyle != 0 {
-		at++
-	}
-	if at > len(o.lines) {
-		return value.Line
-	}
-	rest := o.lines[at-1]
-	if at == value.Line {
-		runes := []rune(rest)
-		rest = strings.TrimLeft(string(runes[min(value.Column-1, len(runes)):]), `"'`)
-	}
-	for i, text := range strings.Split(value.Value, "\n") {
-		for word := range strings.FieldsSeq(text) {
-			next := at
-			for rest = strings.TrimSpace(rest); rest == "" && next < len(o.lines); next++ {
-				rest = strings.TrimSpace(o.lines[next])
-			}
-			var found bool
-			if rest, found = strings.CutPrefix(rest, word); !found {
-				return at
-			}
-			if at = next; i+1 >= line {
-				return at
-			}
-		}
-	}
-	return at
 }

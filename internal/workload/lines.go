@@ -1,0 +1,39 @@
+package workload
+
+import (
+	"regexp"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var word = regexp.MustCompile(`\S+`)
+
+// LinesOf gives a function from an offset in a scalar's value to the file's line
+// that has the word there, or the next word.
+//
+// Most styles join the file's lines, so it follows the value's words through the
+// file. A value with escapes strays from the file's text, and from there on gets
+// the last line that is certain.
+func (o Object) LinesOf(value *yaml.Node) func(offset int) int {
+	at, rest := value.Line, ""
+	if value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) == 0 && at <= len(o.lines) {
+		runes := []rune(o.lines[at-1])
+		rest = strings.TrimLeft(string(runes[min(value.Column-1, len(runes)):]), `"'`)
+	}
+	var ends, lines []int
+	for _, span := range word.FindAllStringIndex(value.Value, -1) {
+		next := at
+		for rest = strings.TrimLeft(rest, " \t"); rest == "" && next < len(o.lines); next++ {
+			rest = strings.TrimLeft(o.lines[next], " \t")
+		}
+		var found bool
+		if rest, found = strings.CutPrefix(rest, value.Value[span[0]:span[1]]); !found {
+			break
+		}
+		at, ends, lines = next, append(ends, span[1]), append(lines, next)
+	}
+	lines = append(lines, at)
+	return func(offset int) int { return lines[sort.SearchInts(ends, offset+1)] }
+}
