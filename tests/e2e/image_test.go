@@ -47,11 +47,16 @@ func TestTheImageHasEveryProgramOnItsPathAndNoShell(t *testing.T) {
 	}
 }
 
-func TestTheImageIsAtMost25MBCompressed(t *testing.T) {
-	t.Parallel()
+func imageCompressedBytes(t *testing.T) int {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "image.tar")
 	cluster.OnNode(t, "ctr", "-n", "k8s.io", "images", "export", path, cluster.Image(t)).OK()
-	compressed := len(testcluster.Run(t, exec.Command("gzip", "--stdout", path)).OK())
+	return len(testcluster.Run(t, exec.Command("gzip", "--stdout", path)).OK())
+}
+
+func TestTheImageIsAtMost25MBCompressed(t *testing.T) {
+	t.Parallel()
+	compressed := imageCompressedBytes(t)
 	t.Logf("the image is %.1f MB compressed", float64(compressed)/1e6)
 	if compressed > 25e6 {
 		t.Errorf("it is %d bytes", compressed)

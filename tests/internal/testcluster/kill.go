@@ -15,8 +15,14 @@ import (
 // Kill ends one of the pod's containers with SIGKILL, as the OOM killer would.
 func (p *Pod) Kill(container string) {
 	p.t.Helper()
+	p.kill(p.Process(container))
+}
+
+// Process is the directory in /proc of a container's first process.
+func (p *Pod) Process(container string) string {
+	p.t.Helper()
 	statuses := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
-	p.kill(statuses[slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })].ContainerID)
+	return p.process(statuses[slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })].ContainerID)
 }
 
 // KillSandbox ends the pod's pause process. The kubelet then makes a new sandbox, with the same volumes.
@@ -24,13 +30,18 @@ func (p *Pod) KillSandbox() {
 	p.t.Helper()
 	var config struct{ Annotations map[string]string }
 	check(p.t, json.Unmarshal(p.taskFile(p.Status.ContainerStatuses[0].ContainerID, "config.json"), &config))
-	p.kill(config.Annotations["io.kubernetes.cri.sandbox-id"])
+	p.kill(p.process(config.Annotations["io.kubernetes.cri.sandbox-id"]))
 }
 
-func (p *Pod) kill(id string) {
+func (p *Pod) process(id string) string {
+	p.t.Helper()
+	return p.cluster.nodeRoot + "/proc/" + string(p.taskFile(id, "init.pid"))
+}
+
+func (p *Pod) kill(dir string) {
 	p.t.Helper()
 	// The number means something only in the node's PID namespace, but the directory names the process anywhere.
-	process, err := os.Open(p.cluster.nodeRoot + "/proc/" + string(p.taskFile(id, "init.pid")))
+	process, err := os.Open(dir)
 	check(p.t, err)
 	defer process.Close()
 	check(p.t, unix.PidfdSendSignal(int(process.Fd()), unix.SIGKILL, nil, 0))

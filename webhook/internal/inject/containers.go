@@ -53,7 +53,7 @@ func (d *decision) addSysctlContainer(a *additions) error {
 	c, err := d.container(payload.SysctlContainer, "sysctl", p)
 	// A runtime mounts /proc/sys read-only for any container that is not privileged.
 	c.SecurityContext.Privileged = new(true)
-	c.Resources = d.pod.resourcesFor(setupCPU, memoryFor(p), true, d.namespace.Limits)
+	c.Resources = d.pod.resourcesFor(setupCPU, memoryFor(nil), true, d.namespace.Limits)
 	a.containers = append(a.containers, c)
 	return err
 }
@@ -70,7 +70,7 @@ func (d *decision) addNetworkContainer(a *additions) error {
 	if err != nil {
 		return err
 	}
-	c.Resources = d.pod.resourcesFor(cpu, memoryFor(p), !d.plan.Reconcile, d.namespace.Limits)
+	c.Resources = d.pod.resourcesFor(cpu, memoryFor(d.plan.Sources), !d.plan.Reconcile, d.namespace.Limits)
 	c.SecurityContext.AllowPrivilegeEscalation = new(false)
 	c.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	c.SecurityContext.Capabilities = &corev1.Capabilities{Add: d.capabilities(), Drop: []corev1.Capability{all}}

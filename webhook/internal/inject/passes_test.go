@@ -2,6 +2,7 @@ package inject_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,6 +85,16 @@ func TestACopyFollowsItsOwnAnnotations(t *testing.T) {
 			t.Errorf("%s: got %q and %+v, want %q", annotations, got.initNames(), got.Spec.Volumes, want)
 		}
 	}
+}
+
+// Addresses in sequence pack into a few bytes, and cost the kernel as much as any.
+func TestTheMemoryLimitGrowsWithTheAddresses(t *testing.T) {
+	var addresses []string
+	for i := range 10_000 {
+		addresses = append(addresses, fmt.Sprintf("10.0.%d.%d", i>>7, i&127*2))
+	}
+	got := newCluster().admit(t, pod("egress-deny: "+strings.Join(addresses, " "), "containers: [{name: app, resources: {limits: {memory: 8Mi}}}]"))
+	same(t, got.Spec.InitContainers[0].Resources.Limits, "{memory: 66Mi}")
 }
 
 func TestResourcesFollowThePodsOwn(t *testing.T) {

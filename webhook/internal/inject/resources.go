@@ -4,7 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // amounts is what one of our containers needs of one resource.
@@ -21,14 +21,22 @@ var (
 	agentCPU = amounts{request: milli(5), limit: milli(500), guaranteed: milli(100)}
 )
 
-// memoryFor grows with the payload, since the kernel's rules and iptables-restore are charged to the container too.
+// The most that an address and a rule were measured to cost, which is on iptables.
+const bytesPerAddress, bytesPerRule = 3584, 20 << 10
+
+// memoryFor grows with the rules, since the kernel's copy and iptables-restore are charged to the container too.
 // The limit has room for the largest profile, which a live update may bring.
-func memoryFor(p payload.Payload) amounts {
-	var packed int64
-	for _, source := range p.Sources {
-		packed += int64(len(source.Packed))
+func memoryFor(sources []profile.Source) amounts {
+	var bytes int
+	for _, source := range sources {
+		for _, match := range source.Spec.Matches() {
+			bytes += bytesPerRule + bytesPerAddress*(len(match.From)+len(match.To))
+			if match.Not != nil {
+				bytes += bytesPerAddress * (len(match.Not.From) + len(match.Not.To))
+			}
+		}
 	}
-	need := mebi(32 + packed>>10)
+	need := mebi(32 + int64(bytes>>20))
 	return amounts{request: mebi(16), limit: larger(need, mebi(256)), guaranteed: larger(need, mebi(64)), floor: need}
 }
 
