@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kernel, cluster, release, corpus]
+  build-tags: [kernel, cluster, release, corpus, bench]
   allow-serial-runners: true
 
 linters:

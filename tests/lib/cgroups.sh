@@ -34,8 +34,8 @@ enter_new_cgroups() { # FILE
       [ ! -e "$parent/$file" ] || cat "$parent/$file" >"$child/$file"
     done
     # By default the whole node would weigh as much as one compiler that runs beside it.
-    [ ! -e "$child/cpu.shares" ] || echo 6144 >"$child/cpu.shares"
-    [ ! -e "$child/cpu.weight" ] || echo 600 >"$child/cpu.weight"
+    [ ! -e "$child/cpu.shares" ] || echo 2048 >"$child/cpu.shares"
+    [ ! -e "$child/cpu.weight" ] || echo 200 >"$child/cpu.weight"
     echo $BASHPID >"$child/cgroup.procs"
   done <<<"$parents"
 }
