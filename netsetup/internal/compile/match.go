@@ -3,12 +3,10 @@ package compile
 import (
 	"cmp"
 	"math"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
-	"go4.org/netipx"
 
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -114,66 +112,6 @@ func (m *matcher) uplink() string {
 		m.err = cmp.Or(m.err, errors.Errorf("%s: %s is %q, which no rule can name: rename the interface", m.origin, profile.Uplink, name))
 	}
 	return name
-}
-
-func (m *matcher) addresses(field ruleset.Field, is, not []profile.Address) {
-	wanted, unwanted := m.set(is), m.set(not)
-	if len(is) == 0 {
-		if ranges := unwanted.Ranges(); len(ranges) > 0 {
-			m.add(ruleset.Test{Field: field, Not: true, Addresses: ranges})
-			m.never = m.never || everything(ranges)
-		}
-		return
-	}
-	if len(not) > 0 {
-		var rest netipx.IPSetBuilder
-		rest.AddSet(wanted)
-		rest.RemoveSet(unwanted)
-		wanted, _ = rest.IPSet() // it fails only for invalid input
-	}
-	ranges := wanted.Ranges()
-	m.need(len(ranges))
-	if !everything(ranges) {
-		m.add(ruleset.Test{Field: field, Addresses: ranges})
-	}
-}
-
-func everything(ranges []netipx.IPRange) bool {
-	return len(ranges) == 1 && ranges[0].From().IsUnspecified() && !ranges[0].To().Next().IsValid()
-}
-
-// set merges the entries that belong to the family.
-func (m *matcher) set(addresses []profile.Address) *netipx.IPSet {
-	var builder netipx.IPSetBuilder
-	add := func(prefix netip.Prefix) {
-		if ruleset.FamilyOf(prefix.Addr()) == m.family {
-			builder.AddPrefix(prefix)
-		}
-	}
-	for _, address := range addresses {
-		if address.Variable == "" {
-			add(address.Prefix)
-			continue
-		}
-		value := m.facts.Prefixes(address.Variable)
-		if len(value) == 0 {
-			m.noValue(string(address.Variable))
-		}
-		for _, prefix := range value {
-			add(prefix)
-		}
-	}
-	set, _ := builder.IPSet() // it fails only for invalid input
-	return set
-}
-
-// target gives a NAT target's address in the family.
-func (m *matcher) target(address profile.Address) netip.Addr {
-	ranges := m.set([]profile.Address{address}).Ranges()
-	if m.need(len(ranges)); len(ranges) == 0 {
-		return netip.Addr{}
-	}
-	return ranges[0].From()
 }
 
 func (m *matcher) noValue(variable string) {

@@ -21,13 +21,15 @@ const (
 // tree builds chains that find an address among sorted prefixes, one in each
 // test, in logarithmic time. It is for a backend that has no sets.
 func (b *Builder) tree(family ruleset.Family, tests []ruleset.Test, found Line) string {
+	// iptables-nft takes time by the square of the number of chains, so the longest lists get wider leaves.
+	leaf := max(fanOut, len(tests)/1500)
 	var node func(tests []ruleset.Test, depth int) string
 	node = func(tests []ruleset.Test, depth int) string {
-		if len(tests) <= fanOut || depth == mostDepth {
+		if len(tests) <= leaf || depth == mostDepth {
 			return b.chain("tree", eachOf(family, tests, found))
 		}
 		var lines []Line
-		for _, group := range divide(tests) {
+		for _, group := range divide(tests, leaf) {
 			if len(group) == 1 {
 				lines = append(lines, eachOf(family, group, found)...)
 				continue
@@ -42,11 +44,11 @@ func (b *Builder) tree(family ruleset.Family, tests []ruleset.Test, found Line) 
 }
 
 // divide halves the largest group at its first differing bit, until the groups
-// fill a chain or would each fit in one. No two groups' covers overlap. The
+// fill a chain or would each fit in a leaf. No two groups' covers overlap. The
 // largest come first, since a packet is likeliest to be in those.
-func divide(tests []ruleset.Test) [][]ruleset.Test {
+func divide(tests []ruleset.Test, leaf int) [][]ruleset.Test {
 	groups := [][]ruleset.Test{tests}
-	for len(groups) < fanOut && len(groups[0]) > fanOut {
+	for len(groups) < fanOut && len(groups[0]) > leaf {
 		largest := groups[0]
 		lower := netip.PrefixFrom(first(largest[0]), cover(largest).Bits()+1)
 		half := sort.Search(len(largest), func(i int) bool { return !lower.Contains(first(largest[i])) })

@@ -4,6 +4,7 @@ package nft
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go4.org/netipx"
@@ -91,9 +92,13 @@ func (t *table) setOf(test ruleset.Test) *set {
 	}
 	s, role := &set{addresses: test.Addresses, ports: test.Spans}, "ports-"
 	content := []byte(t.salt)
+	if len(s.addresses) > 0 {
+		role = fmt.Sprint("addresses", ruleset.FamilyOf(s.addresses[0].From()), "-")
+		content = slices.Grow(content, 2*len(s.addresses)*s.addresses[0].From().BitLen()/8)
+	}
 	for _, r := range s.addresses {
-		content = r.To().AppendTo(append(r.From().AppendTo(append(content, ',')), '-'))
-		role = "addresses-"
+		content, _ = r.From().AppendBinary(content) // which never fails
+		content, _ = r.To().AppendBinary(content)
 	}
 	for _, span := range s.ports {
 		content = append(append(content, ','), span.String()...)
