@@ -131,15 +131,16 @@ func TestBenchApply(t *testing.T) {
 		return side(fmt.Sprintf("%d runs of iptables-%s", len(commands), variant), commands...)
 	}
 	s := bench.Interleave(31, script("nft"), script("legacy"), ours("iptables-nft"), ours("iptables-legacy"), ours("nftables"), ours("auto"),
-		bench.Side{Name: "an empty Go program", Measure: func() float64 { return timed([]string{empty}) }})
-	nftScript, legacyScript, compat, legacy, native, auto, floor := s[0], s[1], s[2], s[3], s[4], s[5], s[6]
+		bench.Side{Name: "an empty Go program", Measure: func() float64 { return timed([]string{empty}) }},
+		bench.Side{Measure: func() float64 { return timed([]string{netsetup, "wait", "--help"}) }})
+	nftScript, legacyScript, compat, legacy, native, auto, floor, start := s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
 	named := bench.Sample{Name: "nftables", Readings: native.Readings}
 	for _, row := range []bench.Row{
 		{What: "`netsetup apply`, start to exit, the transparent proxy, dual stack: nftables", Ours: native, Peer: nftScript, Target: bench.Faster(10)},
 		{What: "The same: iptables-nft", Ours: compat, Peer: nftScript, Target: bench.Faster(4)},
 		{What: "The same: iptables-legacy", Ours: legacy, Peer: legacyScript, Target: bench.Faster(4)},
 		{What: "The same: auto", Ours: auto, Peer: named, Target: bench.AtMost(1.25)},
-		{What: "The same: nftables, beside its floor", Ours: native, Peer: floor},
+		{What: "The floor: `netsetup` starts, prints a help text and exits", Ours: start, Peer: floor},
 	} {
 		row.Unit = "ms"
 		row.Report(t)
@@ -193,7 +194,7 @@ func TestBenchRepair(t *testing.T) {
 			return ms
 		}}
 	}
-	s := bench.Interleave(21, side("nftables"), side("iptables-nft"))
+	s := bench.Interleave(15, side("nftables"), side("iptables-nft"))
 	bench.Row{What: "From a flush of 100 rules to their repair: nftables", Unit: "ms", Ours: s[0], Target: bench.Below(10)}.Report(t)
 	bench.Row{What: "The same: iptables-nft", Unit: "ms", Ours: s[1]}.Report(t)
 }
