@@ -99,18 +99,26 @@ func Line[M Update | Report](message M) ([]byte, error) {
 	return append(line, '\n'), errors.Wrap(err, "encoding a message")
 }
 
-// Read decodes the next message of a stream. It keeps no buffer, so one large message does not stay in memory.
+// Read decodes the next message of a stream.
 func Read[M Update | Report](r *bufio.Reader, maxBytes int) (message M, err error) {
-	var line []byte
-	for more := true; more; {
-		part, err := r.ReadSlice('\n')
-		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && !more {
-			return message, errors.WithStack(err)
-		}
-		if line = append(line, part...); len(line) > maxBytes {
-			return message, errors.Errorf("a message is past the limit of %d KiB", maxBytes>>10)
-		}
+	line, err := ReadLine(r, maxBytes)
+	if err != nil {
+		return message, err
 	}
 	err = json.Unmarshal(line, &message)
 	return message, errors.Wrap(err, "decoding a message")
+}
+
+// ReadLine gives the text of the next message. It keeps no buffer, so one large message does not stay in memory.
+func ReadLine(r *bufio.Reader, maxBytes int) (line []byte, _ error) {
+	for more := true; more; {
+		part, err := r.ReadSlice('\n')
+		if more = errors.Is(err, bufio.ErrBufferFull); err != nil && !more {
+			return nil, errors.WithStack(err)
+		}
+		if line = append(line, part...); len(line) > maxBytes {
+			return nil, errors.Errorf("a message is past the limit of %d KiB", maxBytes>>10)
+		}
+	}
+	return line, nil
 }

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -72,13 +73,19 @@ type request struct {
 
 func readRequest(r *http.Request) (request, error) {
 	var q request
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = decode(body, &q.BootstrapRequest, &q.Profiles)
+	}
 	// A later version may give a field another type, so its number is looked at first.
-	err := json.NewDecoder(r.Body).Decode(&q.BootstrapRequest)
 	if q.APIVersion != agentapi.Version && (err == nil || q.APIVersion != "") {
 		return q, malformed("the apiVersion %.64q is not known: this server speaks %s, so upgrade it, or use its image in the pod", q.APIVersion, agentapi.Version)
 	}
 	if err != nil {
 		return q, malformed("the body is not a bootstrap request: %.200v", err)
+	}
+	if len(q.PublicKeys) > maxKeys {
+		return q, malformed("publicKeys is past the limit of %d keys", maxKeys)
 	}
 	parsed, _ := x509.ParsePKIXPublicKey(q.PublicKeys[agentapi.AgentCertificate])
 	if q.key, _ = parsed.(*ecdsa.PublicKey); q.key == nil || q.key.Curve != elliptic.P256() {

@@ -126,8 +126,12 @@ func (a *session) run(expires time.Time) error {
 
 // hear takes one report. What it says of other profiles than the pod's own is ignored.
 func (a *session) hear(reports *bufio.Reader) error {
-	report, err := agentapi.Read[agentapi.Report](reports, agentapi.MaxReportBytes)
+	line, err := agentapi.ReadLine(reports, agentapi.MaxReportBytes)
 	if err != nil {
+		return err
+	}
+	var report agentapi.Report
+	if err := decode(line, &report, &report.Profiles); err != nil {
 		return err
 	}
 	pod := a.entry.Pod

@@ -31,7 +31,7 @@ type Entry struct {
 	Pod Pod
 	// Key is the fingerprint of the agent's public key.
 	Key string
-	// BootID is that of the pod's node when the key was last presented.
+	// BootID is that of the pod's node when the key was registered.
 	BootID string
 	// Profiles are those that the pod was admitted with.
 	Profiles []profiles.Key
