@@ -243,7 +243,7 @@ func TestEditsOfAProfileReachRunningPods(t *testing.T) {
 
 	t.Log("a repair becomes an event and a metric")
 	pods[0].Network().Run(t, "nft", "flush ruleset").OK()
-	liveAwaitMetric(t, in, fmt.Sprintf(`podplumb_agent_repairs_total{pod_namespace=%q} 1`, ns.Name))
+	liveAwaitMetric(t, in, fmt.Sprintf("podplumb_agent_repairs_total{pod_namespace=%q} 1\n", ns.Name))
 	if event := ns.WaitForEvent("firewall ruleset"); event.Reason != "DriftRepaired" || event.InvolvedObject.UID != pods[0].UID {
 		t.Errorf("the event is %s, about %s", event.Reason, event.InvolvedObject.Name)
 	}
@@ -264,7 +264,7 @@ func liveAwaitMetric(t *testing.T, in *testcluster.Install, line string) {
 				return err
 			}
 			text, _ := io.ReadAll(response.Body)
-			if response.Body.Close(); strings.Contains(string(text), line+"\n") {
+			if response.Body.Close(); strings.Contains(string(text), line) {
 				return nil
 			}
 		}
