@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/pkg/errors"
 )
@@ -41,7 +42,11 @@ func Write(dir string, chain, key []byte) error {
 		defer os.Remove(files[i].staged)
 	}
 	for _, file := range files {
-		if err := os.Rename(file.staged, filepath.Join(dir, file.name)); err != nil {
+		path := filepath.Join(dir, file.name)
+		if runtime.GOOS == "windows" { // which will not replace a read-only file
+			_ = os.Chmod(path, 0o600)
+		}
+		if err := os.Rename(file.staged, path); err != nil {
 			return errors.WithStack(err)
 		}
 	}

@@ -62,8 +62,9 @@ func (a *audit) missing(ctx context.Context, pod *corev1.Pod, required string) (
 	if err != nil {
 		return "", errors.WithStack(err)
 	}
+	// The default mode and the namespaces that are allowed may have changed since the pod was admitted.
 	settings := a.settings
-	settings.FirewallMode = modeOf(pod, settings.FirewallMode) // the default may have changed since
+	settings.FirewallMode, settings.AllowNamespaces = modeOf(pod, settings.FirewallMode), nil
 	if result, err := settings.Inject(text, pod.Namespace, found); err != nil || result.Patch != nil {
 		return "it was not injected", nil //nolint:nilerr // the webhook would have refused it, so it never saw it
 	}
