@@ -56,7 +56,9 @@ const threadNS = "/proc/thread-self/ns/net"
 func (n *Net) Host(name string) *Host {
 	n.t.Helper()
 	h := &Host{Name: name, net: n}
-	visit(n.t, func() error { return errors.Wrap(unix.Unshare(unix.CLONE_NEWNET), "making a namespace, which needs root") }, func() {
+	visit(n.t, func() error {
+		return errors.Wrap(unix.Unshare(unix.CLONE_NEWNET), "making a namespace, which needs root")
+	}, func() {
 		h.ns = must(os.Open(threadNS))(n.t)
 		check(n.t, netlink.LinkSetUp(must(netlink.LinkByName("lo"))(n.t)))
 	})

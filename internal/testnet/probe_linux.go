@@ -3,12 +3,12 @@ package testnet
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"runtime"
 	"time"
 
-	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 )
 
@@ -179,7 +179,7 @@ func (f *Flow) listen(answer []byte) (outcome Outcome) {
 }
 
 func (f *Flow) outcome(err error) Outcome {
-	errno, _ := errors.Cause(err).(unix.Errno)
+	errno, _ := errors.AsType[unix.Errno](err)
 	switch errno {
 	case 0, unix.EINPROGRESS, unix.EINTR, unix.EPERM: // netfilter says EPERM for drop and reject alike
 		return ""

@@ -10,21 +10,16 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
+// addresses does not subtract one list from the other: a single hole in ::/0
+// would take 128 CIDRs to write.
 func (m *matcher) addresses(field ruleset.Field, is, not []profile.Address) {
-	wanted, unwanted := m.ranges(is), m.ranges(not)
-	if len(is) == 0 {
-		if len(unwanted) > 0 {
-			m.add(ruleset.Test{Field: field, Not: true, Addresses: unwanted})
-			m.never = m.never || everything(unwanted)
-		}
-		return
-	}
-	if len(unwanted) > 0 {
-		wanted = without(wanted, unwanted)
-	}
-	m.need(len(wanted))
-	if !everything(wanted) {
+	if wanted := m.ranges(is); len(is) > 0 && !everything(wanted) {
+		m.need(len(wanted))
 		m.add(ruleset.Test{Field: field, Addresses: wanted})
+	}
+	if unwanted := m.ranges(not); len(unwanted) > 0 {
+		m.never = m.never || everything(unwanted)
+		m.add(ruleset.Test{Field: field, Not: true, Addresses: unwanted})
 	}
 }
 
@@ -69,18 +64,6 @@ func merged(prefixes []netip.Prefix) []netipx.IPRange {
 		}
 	}
 	return ranges
-}
-
-func without(ranges, holes []netipx.IPRange) []netipx.IPRange {
-	var rest netipx.IPSetBuilder
-	for _, r := range ranges {
-		rest.AddRange(r)
-	}
-	for _, r := range holes {
-		rest.RemoveRange(r)
-	}
-	set, _ := rest.IPSet() // it fails only for invalid ranges
-	return set.Ranges()
 }
 
 func everything(ranges []netipx.IPRange) bool {

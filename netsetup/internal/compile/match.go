@@ -20,8 +20,8 @@ var (
 	}
 )
 
-// matcher turns one rule's match into tests, for one family. Where it can, it
-// subtracts a field under not from its twin, which leaves one plain test.
+// matcher turns one rule's match into tests, for one family. It subtracts
+// numbers under not from the wanted ones, which leaves one plain test.
 type matcher struct {
 	*compiler
 	origin ruleset.Origin

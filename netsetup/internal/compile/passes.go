@@ -54,9 +54,11 @@ func (c *compiler) head(stage ruleset.Stage) []ruleset.Rule {
 		return slices.Concat(own(ruleset.Test{Field: ruleset.In, Interfaces: loopback}),
 			c.neighbourDiscovery(), c.controlReplies(), c.challenge())
 	case ruleset.Egress:
-		// The output hook still sees the interface that was chosen before DNAT.
-		return slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}),
-			own(ruleset.Test{Field: ruleset.DNATed}, ruleset.Test{Field: ruleset.ToLocal}),
+		// The output hook still sees the interface that was chosen before DNAT, so only
+		// the destination tells. The tests before it spare other packets its lookup.
+		toLocal := ruleset.Test{Field: ruleset.ToLocal}
+		return slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}, toLocal),
+			own(ruleset.Test{Field: ruleset.DNATed}, toLocal),
 			c.neighbourDiscovery(), c.control(pass), c.challengeReplies())
 	case ruleset.MarkOut:
 		return slices.Concat(c.control(pass), c.challengeReplies())

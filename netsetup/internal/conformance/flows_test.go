@@ -8,6 +8,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/testnet"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // running opens a flow for each row, and gives a function that checks them
@@ -65,6 +66,33 @@ func TestANATChangeMovesExactlyTheFlowsThatItConcerns(t *testing.T) {
 
 		r.check(firewall.Remove(t.Context(), r.options("")))
 		expect(`wan udp 10.1.0.2:53 -> answered at=pod`)
+	})
+}
+
+func TestAFlowFromASecondNetworkMovesToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backends[0])
+	// The client is far away, and only a route rule leads replies back to it.
+	r.hosts["dmz"].Address("lo", "172.16.0.1/32")
+	r.pod.Pipe("route add default via 10.5.0.2 table 9\nrule add from 10.5.0.1 table 9\n", "ip", "-batch", "-")
+	redirect := func(port string) string {
+		return "dnat: {inbound: [{action: redirect, in: [eth1], proto: [udp], target: " + port + "}]}"
+	}
+	r.apply(r.rules(redirect("80")))
+	expect := r.running("dmz udp 10.5.0.1:53 from=172.16.0.1 only=4 -> answered to=10.5.0.1:80")
+	r.apply(r.rules(redirect("81")))
+	expect("dmz udp 10.5.0.1:53 only=4 -> answered to=10.5.0.1:81")
+}
+
+func TestARepairMovesTheFlowsThatBeganWithoutTheirNAT(t *testing.T) {
+	onEachBackend(t, func(_ *testing.T, r *rig) {
+		r.iptables("-t nat -A OUTPUT -p udp --dport 9 -j REDIRECT") // which keeps the kernel tracking and translating
+		rules := r.rules(`dnat: {outbound: [{action: dnat, ports: [53], target: 10.5.0.2}]}`)
+		r.apply(rules)
+		r.tamper(map[bool]string{true: "flush table inet podplumb", false: "-t nat -F PODPLUMB-DNAT-OUT"}[r.mode == profile.ModeNFTables])
+		expect := r.running("pod udp 10.64.0.1:53 only=4 -> answered at=wan")
+		r.apply(rules)
+		expect("pod udp 10.64.0.1:53 only=4 -> answered at=dmz")
 	})
 }
 

@@ -3,7 +3,12 @@
 package conformance
 
 import (
+	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
+
+	"go4.org/netipx"
 
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 )
@@ -135,7 +140,27 @@ var matchTables = []table{{
 		pod udp 10.64.0.4:53 uid=3                 -> refused
 		pod udp 10.64.0.3:81 uid=3 mark=0x40000000 -> dropped
 		pod udp 10.64.0.3:81 uid=3 gid=1           -> refused`,
+}, {
+	name: "a lopsided list stays within the depth that the kernel allows", literal: true,
+	specs: []string{`filter: {egress: {default: drop, rules: [{action: accept, to: [` + allBut("fd00::a40:1") + `], not: {proto: [tcp]}}]}}`},
+	rows: `pod udp 10.64.0.0:53 only=6 -> answered
+		pod udp 10.64.0.1:53 only=6 -> dropped
+		pod udp 10.65.0.1:53 only=6 -> answered
+		pod tcp 10.65.0.1:53 only=6 -> dropped`,
 }}
+
+// allBut lists every other IPv6 address, as one CIDR of each length.
+func allBut(addr string) string {
+	var set netipx.IPSetBuilder
+	set.AddPrefix(netip.MustParsePrefix("::/0"))
+	set.Remove(netip.MustParseAddr(addr))
+	rest, _ := set.IPSet()
+	var cidrs []string
+	for _, prefix := range rest.Prefixes() {
+		cidrs = append(cidrs, strconv.Quote(prefix.String()))
+	}
+	return strings.Join(cidrs, ", ")
+}
 
 const dropAll = "filter: {egress: {default: drop, replies: judge}, ingress: {default: drop, replies: judge}}"
 
@@ -195,6 +220,12 @@ var filterTables = []table{{
 		pod tcp  10.64.0.1:80                -> answered at=pod from=10.1.0.2 to=127.0.0.1:81
 		pod udp  10.64.0.1:80                -> answered at=pod to=127.0.0.1:81
 		pod udp  10.64.0.1:81                -> dropped`,
+}, {
+	name:  "own traffic that DNAT sends elsewhere is judged",
+	specs: []string{`{filter: {egress: {default: drop}}, dnat: {outbound: [{action: dnat, ports: [80], target: 10.5.0.2}]}}`},
+	rows: `pod udp 10.1.0.2:80 -> dropped
+		pod tcp 10.1.0.2:80 -> dropped
+		pod udp 10.1.0.2:81 -> answered at=pod`,
 }, {
 	name: "a packet must pass every source's filter",
 	specs: []string{

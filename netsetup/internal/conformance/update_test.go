@@ -44,7 +44,7 @@ func (r *rig) applyInTurn(times int, versions ...*ruleset.Ruleset) func() error 
 }
 
 func TestDuringAnUpdateNoPacketGetsAThirdOutcome(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, r *rig) {
+	onEachBackend(t, func(_ *testing.T, r *rig) {
 		one := r.rules(`filter: {egress: {default: reject, rules: [{action: drop, ports: [81]}, {action: accept, to: ` + scattered(100) + `}]}}`)
 		other := r.rules(`filter: {egress: {rules: [{action: drop, ports: [81, 443]}]}}`, `filter: {egress: {rules: [{action: reject, not: {to: `+scattered(120)+`}}]}}`)
 		r.apply(one)

@@ -31,7 +31,8 @@ func (f *Firewall) Apply(ctx context.Context, rules *ruleset.Ruleset) (applied A
 				glog.Warningf("The rules are in force, but older ones may be too: %v", err)
 			}
 			applied.Changed = applied.Changed || moved
-			applied.StaleFlows = f.forgetStaleFlows(rules, applied.Changed)
+			mayBeRepair := applied.Changed && (f.applied == nil || f.applied == rules)
+			applied.StaleFlows = f.forgetStaleFlows(rules, mayBeRepair)
 		}
 		f.applied = rules
 		settle()
@@ -83,7 +84,7 @@ func (f *Firewall) removeFromOthers(ctx context.Context, keep *candidate) (remov
 
 // forgetStaleFlows only warns of failures, since the rules are in force by now.
 // The record is written last, so that the next apply finishes what this one did not.
-func (f *Firewall) forgetStaleFlows(rules *ruleset.Ruleset, rewritten bool) int {
+func (f *Firewall) forgetStaleFlows(rules *ruleset.Ruleset, repaired bool) int {
 	record := flows.Record(filepath.Join(f.options.StateDir, fmt.Sprintf("nat-%d.json", f.ns.inode)))
 	before, err := record.Load()
 	if err != nil {
@@ -95,7 +96,7 @@ func (f *Firewall) forgetStaleFlows(rules *ruleset.Ruleset, rewritten bool) int 
 	after := flows.NATOf(rules)
 	same := flows.Same(before, after)
 	// While the rules were damaged, connections may have begun without their NAT.
-	if same && (after.Empty() || !rewritten) {
+	if same && (after.Empty() || !repaired) {
 		return 0
 	}
 	deleted, err := flows.DeleteStale(before, after)

@@ -12,9 +12,6 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// DefaultStateDir is the StateDir of Options that name none.
-const DefaultStateDir = "/run/podplumb"
-
 // Options say which firewall to work on.
 type Options struct {
 	// Mode picks the backend. Left out, it is auto.
@@ -22,7 +19,7 @@ type Options struct {
 	// NetNS is the network namespace. Left out, it is that of the thread that
 	// calls Open, whichever thread calls the methods later.
 	NetNS *os.File
-	// StateDir keeps the lock files and the NAT rules of the last apply.
+	// StateDir keeps the lock files and the NAT rules of the last apply. Left out, it is /run/podplumb.
 	StateDir string
 	// LockWait limits the wait for another program's lock. Left out, it is 10 seconds.
 	LockWait time.Duration

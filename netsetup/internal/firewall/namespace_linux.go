@@ -47,7 +47,7 @@ func (ns *namespace) enter(f func() error) error {
 	if err != nil {
 		return err
 	}
-	defer here.close() //nolint:errcheck // nothing was written to it
+	defer here.close()
 	if here.inode == ns.inode {
 		return f()
 	}

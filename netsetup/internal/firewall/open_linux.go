@@ -15,6 +15,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
+	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/iptables"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
@@ -78,7 +79,7 @@ func open(ctx context.Context, options Options, dial func() (*nfnl.Conn, error))
 
 func connect(options Options, dial func() (*nfnl.Conn, error)) (*Firewall, error) {
 	options.Mode = cmp.Or(options.Mode, profile.ModeAuto)
-	options.StateDir = cmp.Or(options.StateDir, DefaultStateDir)
+	options.StateDir = cmp.Or(options.StateDir, payload.StateDir)
 	options.LockWait = cmp.Or(options.LockWait, 10*time.Second)
 	ns, err := pinNamespace(options.NetNS)
 	if err != nil {
@@ -111,7 +112,7 @@ func xtablesLock(stateDir string) string {
 	if path := os.Getenv("XTABLES_LOCKFILE"); path != "" {
 		return path
 	}
-	if strings.HasPrefix(stateDir, DefaultStateDir) && unix.Access(customary, unix.R_OK) == nil {
+	if strings.HasPrefix(stateDir, payload.StateDir) && unix.Access(customary, unix.R_OK) == nil {
 		return customary
 	}
 	return filepath.Join(stateDir, "xtables.lock")

@@ -59,7 +59,7 @@ func (f flow) explain(rules *ruleset.Ruleset, h host) explanation {
 			unknown = append(unknown, ruleset.UID)
 		}
 	} else {
-		p.In = way(h, ruleset.Packet{To: p.From})
+		p.In = way(h, ruleset.Packet{From: p.To, To: p.From}) // the way that a reply would take
 		p.Mark = rules.Only(ruleset.MarkIn).Receive(h, p).Packet.Mark
 	}
 	e := explanation{source: true}
