@@ -16,11 +16,14 @@ import (
 // add only filters and safe sysctls. The Plan shares the sources' memory.
 func Merge(sources ...Source) (*Plan, error) {
 	m := merger{claims: map[string]claim{}}
-	m.Sources = inOrder(sources)
-	specs := make([]*Spec, len(m.Sources))
-	for i, source := range m.Sources {
-		specs[i] = source.Spec
-		if m.Sources[0].Required && !source.Required {
+	m.addSources(sources)
+	var specs []*Spec
+	for _, source := range m.Sources {
+		// The required profile has the limits to itself, or a tenant who used them up could hold back its edits.
+		if source.Required {
+			continue
+		}
+		if specs = append(specs, source.Spec); m.Sources[0].Required {
 			m.checkTenant(source, m.Sources[0])
 		}
 	}
@@ -44,18 +47,21 @@ func Merge(sources ...Source) (*Plan, error) {
 	return &m.Plan, nil
 }
 
-// inOrder sorts sources as Plan.Sources says, and keeps the first of any that is named twice.
-func inOrder(sources []Source) []Source {
-	var ordered []Source
+// addSources sorts sources as Plan.Sources says, and keeps the first of any that is named twice.
+func (m *merger) addSources(sources []Source) {
 	for _, standing := range []standing{requiredProfile, plainProfile, podAnnotations} {
 		for _, source := range sources {
-			same := func(s Source) bool { return s.Name != "" && s.Kind == source.Kind && s.Name == source.Name }
-			if source.standing() == standing && !slices.ContainsFunc(ordered, same) {
-				ordered = append(ordered, source)
+			if source.standing() != standing {
+				continue
+			}
+			i := slices.IndexFunc(m.Sources, func(s Source) bool { return s.Name != "" && s.Kind == source.Kind && s.Name == source.Name })
+			if i < 0 {
+				m.Sources = append(m.Sources, source)
+			} else if m.Sources[i].standing() == standing && !reflect.DeepEqual(m.Sources[i].Spec, source.Spec) {
+				m.errs.add("", "two different sources are named %s: rename one", source)
 			}
 		}
 	}
-	return ordered
 }
 
 // standing decides whose setting wins.

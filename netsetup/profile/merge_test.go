@@ -101,6 +101,20 @@ func TestTheLimitsHoldForAllSourcesTogether(t *testing.T) {
 	}
 }
 
+func TestATenantCannotUseUpTheRequiredProfilesLimits(t *testing.T) {
+	required := Source{Kind: ClusterNetProfile, Name: "r", Required: true, Spec: manyAddresses(1)}
+	if _, err := Merge(required, Source{Kind: NetProfile, Name: "a", Spec: manyAddresses(MaxAddresses)}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestASourceIsNotDroppedForHavingAnothersName(t *testing.T) {
+	_, err := Merge(sources(t, "a: forwarding: true", "a: filter: {egress: {default: drop}}")...)
+	if err == nil || !strings.Contains(err.Error(), "two different sources are named a") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestATenantMayOnlyTightenARequiredProfile(t *testing.T) {
 	const required = "required: firewallMode: nftables, reconcile: true, sysctls: [{name: net.ipv4.tcp_syncookies, value: 1}]"
 	plan := merged(t, required, "pod: reconcile: true, firewallMode: nftables, snat: [], filter: {egress: {default: drop}}, "+

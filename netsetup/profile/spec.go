@@ -6,7 +6,8 @@
 // comments on the fields are also what `kubectl explain` prints.
 package profile
 
-// The most that one Spec, or all the Specs of one pod together, may hold.
+// The most that one Spec, or all the Specs of one pod together, may hold. A
+// required profile is counted apart from the rest.
 const (
 	MaxAddresses = 50_000
 	MaxRules     = 2_000
