@@ -118,6 +118,8 @@ func Parse(annotations map[string]string) (Request, error) {
 		value, given := annotations[string(entry.key)]
 		if given && isEmpty(value) {
 			r.fail(1, "the value is empty: fill it in, or remove the annotation")
+		} else if hidden := foldedEntry(value); hidden != "" {
+			r.fail(1, "the comment runs to the end of the value, and hides %s: put each entry on a line of its own, in a YAML block that starts with |", hidden)
 		} else if given {
 			entry.read(&r, value)
 		}

@@ -45,6 +45,23 @@ func TestAnnotationsAreShorthandForAProfile(t *testing.T) {
 	}
 }
 
+func TestACommentInAFoldedValueHidesNoEntry(t *testing.T) {
+	for hidden, annotations := range map[string]map[string]string{
+		"10.0.0.2":    ours("egress-deny", "10.0.0.1 # the vault 10.0.0.2 # the database\n"),
+		"::/0":        ours("routes", "10.0.0.0/8 dev a # private ::/0 dev b"),
+		"kernel.sem=": ours("sysctls", "net.core.somaxconn = 9 # backlog kernel.sem = 1"),
+	} {
+		if _, err := Parse(annotations); err == nil || !strings.Contains(err.Error(), "hides "+hidden+":") {
+			t.Errorf("%q: got %v", annotations, err)
+		}
+	}
+	for _, value := range []string{"10.0.0.1 # the vault, ticket=7\n", "10.0.0.1 # was 10.0.0.9\n10.0.0.2"} {
+		if _, err := Parse(ours("egress-deny", value)); err != nil {
+			t.Errorf("%q: got %v", value, err)
+		}
+	}
+}
+
 func TestProfilesAreNamedOnceAndInOrder(t *testing.T) {
 	got, err := Parse(ours("profile", "web, cluster/base\nweb db"))
 	if err != nil || got.Spec != nil || fmt.Sprint(got.Profiles) != "[web cluster/base db]" {

@@ -47,6 +47,22 @@ func isEmpty(value string) bool {
 	return true
 }
 
+// foldedEntry gives an address or a sysctl that stands in the comment of a value of one line, or "".
+// YAML joins the lines of a block that starts with >, and so the first comment swallows the rest.
+func foldedEntry(value string) string {
+	_, comment, _ := strings.Cut(value, "#")
+	if strings.Contains(strings.TrimSpace(value), "\n") {
+		return ""
+	}
+	for _, word := range words(strings.NewReplacer("#", " ", ";", " ", " =", "=").Replace(comment)) {
+		key, _, assigns := strings.Cut(strings.TrimPrefix(word, "-"), "=")
+		if new(profile.Address).UnmarshalText([]byte(word)) == nil || assigns && new(profile.SysctlName).UnmarshalText([]byte(key)) == nil {
+			return word
+		}
+	}
+	return ""
+}
+
 // parse reads one value, and reports whether it was good.
 func (r *reader) parse(line int, text string, into encoding.TextUnmarshaler) bool {
 	err := into.UnmarshalText([]byte(text))
