@@ -61,6 +61,7 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 	const profile = `{apiVersion: podplumb.io/v1, kind: NetProfile, metadata: {name: same}, spec: {links: [{name: tun0, type: tun}]}}`
 	plain := testcluster.AppPod("same", "podplumb.io/egress-allow", "10.0.0.0/8", "podplumb.io/masquerade", "10.8.0.0/24",
 		"podplumb.io/sysctls", "net.ipv4.tcp_syncookies=1", "podplumb.io/net-admin", "*", "podplumb.io/profile", "same")
+	plain.Spec.AutomountServiceAccountToken = new(false) // the token's volume gets a random name
 	served := cluster.Namespace(t)
 	served.Apply(profile).OK()
 	var injected corev1.Pod
@@ -68,8 +69,8 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	// The API server fills in its defaults for both. Only a cluster knows a profile's revision, and a token volume's name is random.
-	onlyInACluster := regexp.MustCompile(`"uid":"[^"]*","generation":\d+,|kube-api-access-\w+`)
+	// The API server fills in its defaults for both. Only a cluster knows a profile's revision.
+	revision := regexp.MustCompile(`"uid":"[^"]*","generation":\d+,`)
 	admit := func(ns *testcluster.Namespace, pod *corev1.Pod) string {
 		admitted, _, err := ns.DryRun(pod)
 		if err != nil || len(admitted.Spec.InitContainers) != 2 {
@@ -79,7 +80,7 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return onlyInACluster.ReplaceAllString(string(text), "")
+		return revision.ReplaceAllString(string(text), "")
 	}
 	if diff := cmp.Diff(admit(served, plain), admit(cluster.PlainNamespace(t), &injected)); diff != "" {
 		t.Errorf("-webhook +inject:\n%s", diff)
