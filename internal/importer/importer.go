@@ -90,10 +90,10 @@ func Import(files []input.File, options Options) (Result, error) {
 		if syntax := new(*yamltext.Error); errors.As(err, syntax) {
 			return Result{}, profile.Errors{{File: file.Name, Line: (*syntax).Line, Message: strings.Replace((*syntax).Message, "YAML", "a text file", 1)}}
 		}
-		if lines := shell.LineStarts(string(data)); isManifest.Match(firstLine.Find(data)) {
+		if isManifest.Match(firstLine.Find(data)) {
 			manifests = append(manifests, file)
 		} else {
-			s.loose = append(s.loose, shell.Text{Body: string(data), File: file.Name, Line: func(offset int) int { return lines.Index(offset) + 1 }})
+			s.loose = append(s.loose, s.text(file.Name, string(data)))
 		}
 	}
 	pods, err := s.fromManifests(manifests)
@@ -112,6 +112,16 @@ func Import(files []input.File, options Options) (Result, error) {
 	}
 	text, err := render(append(pods, rest), options.Name)
 	return Result{text, s.log.Remarks()}, err
+}
+
+// text takes a non-breaking space, as a copy from a web page has them, for the plain one that was meant.
+func (s *session) text(file, body string) shell.Text {
+	if before, _, found := strings.Cut(body, "\u00a0"); found {
+		s.log.Add(remark.Differs, remark.Place{File: file, Line: strings.Count(before, "\n") + 1}, "each non-breaking space from here on is read as a plain one")
+		body = strings.ReplaceAll(body, "\u00a0", " ")
+	}
+	lines := shell.LineStarts(body)
+	return shell.Text{Body: body, File: file, Line: func(offset int) int { return lines.Index(offset) + 1 }}
 }
 
 func (s *session) isMentioned(file shell.Text) bool {

@@ -85,6 +85,7 @@ func TestAScriptIsFollowedAsFarAsItsTextDecides(t *testing.T) {
 		"printf 'net.core.somaxconn = %d\\n' 99 >/etc/sysctl.d/a.conf; sysctl --system":  `{name: net.core.somaxconn, value: "99"}`,
 		"sysctl -w net.core.somaxconn=1 || exit 1":                                       `value: "1"}`,
 		"n=1; grep -q x /f && n=2; deny $n":                                              "left out: $n has no value here",
+		"deny\u00a01":                                                                    "to: [10.0.0.1]}",
 		"deny $((N + 1))":                                                                "left out: $((N + 1)) is known only",
 		"deny ${#N}":                                                                     "left out: ${#N} is known only",
 		"while read n; do deny 1; done </f":                                              "left out: whether it runs depends on `read n`",

@@ -4,6 +4,7 @@ package workload
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,9 @@ func TemplatePath(group, kind string) ([]string, bool) {
 	known := kinds[kind]
 	return slices.Clone(known.path), slices.Contains(known.groups, group)
 }
+
+// Kinds lists the kinds that make pods.
+func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
 
 // Object is a Kubernetes object in a file.
 type Object struct {

@@ -63,6 +63,7 @@ func TestOnlyTheChangeTouchesTheText(t *testing.T) {
 		"Windows line ends and marks":  {"\uFEFFa: 1\r\n\uFEFF---\nb:   2", `add /c [1]`, "\uFEFFa: 1\r\nc:\r\n- 1\r\n\uFEFF---\nb:   2"},
 		"JSON with tabs":               {"{\n\t\"a\": [],\n\t\"b\": 1\n}", `add /a/- "<";add /c {"d":1}`, "{\n\t\"a\": [\n\t\t\"<\"\n\t],\n\t\"b\": 1,\n\t\"c\": {\n\t\t\"d\": 1\n\t}\n}"},
 		"JSON on one line":             {`{"é":"é","a":[1]}`, `add /a/0 {"b":[2,3]}`, `{"é":"é","a":[{"b":[2,3]},1]}`},
+		"JSON with an escaped emoji":   {`{"e":"\ud83d\ude00\\ud83d","a":[1]}`, `test /e "😀\\ud83d";add /a/- 2`, `{"e":"\ud83d\ude00\\ud83d","a":[1,2]}`},
 		"the last of a repeated key":   {"a: [1]\na: [2]\n", `add /a/- 3`, "a: [1]\na: [2, 3]\n"},
 
 		"an alias is written out to change it":     {"a: &x [1]\nb: *x\nc: *x\n", `add /b/- 2`, "a: &x [1]\nb:\n- 1\n- 2\nc: *x\n"},

@@ -19,7 +19,7 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 		return nil, err
 	}
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(text))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return roots, nil

@@ -129,7 +129,12 @@ func (r *review) otherObject(o workload.Object) {
 		inner := o
 		inner.Path = s.path[:len(s.path)-2]
 		inner.Template = yamltext.Find(o.Node, inner.Path...)
+		// Only a built-in group has no dot, and none of those has a kind that is so like a workload's.
+		kind, near := suggest.Nearest(strings.TrimSpace(o.Kind), append(workload.Kinds(), "List"))
+		version := yamltext.Text(o.Node, "apiVersion")
 		switch hasPod := yamltext.Find(inner.Template, "spec", "containers") != nil; {
+		case near && !strings.Contains(version, "."):
+			r.report(Error, o, 0, "", "Kubernetes has no kind %q in %q with a pod here: for a %s, check the kind and the apiVersion", o.Kind, version, kind)
 		case len(inner.Path) == 0 && !hasPod:
 			r.report(Warning, o, s.key.Line, s.key.Value, "has no effect on %s: podplumb reads only the annotations of pods, so put it on the pod template", o)
 		case !r.checking:
