@@ -41,24 +41,25 @@ func (c Config) update(ctx context.Context, decide decision) ([]ca.Authority, er
 		return nil, errors.Wrap(err, "connecting to etcd")
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 
 	seal := sealer{token: c.Token, iterations: c.iterations}
-	for {
+	// Only attempts that etcd left unanswered count: deriving the key takes long on a small CPU.
+	for waited := time.Duration(0); waited < patience && ctx.Err() == nil; {
+		start := time.Now()
 		hold, err := c.attempt(ctx, client, &seal, decide)
-		if !errors.Is(err, errLostRace) && !unavailable(err) {
+		switch {
+		case errors.Is(err, errLostRace):
+		case unavailable(err):
+			time.Sleep(retryPause)
+			waited += min(time.Since(start), attemptTimeout)
+		default:
 			return hold, err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-			if errors.Is(ctx.Err(), context.Canceled) {
-				return nil, errors.WithStack(ctx.Err())
-			}
-			return nil, errors.Errorf("the trust store does not answer; it needs a majority of etcd's members (%s)", c.diagnose(tlsConfig))
-		}
 	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil, errors.WithStack(ctx.Err())
+	}
+	return nil, errors.Errorf("the trust store does not answer; it needs a majority of etcd's members (%s)", c.diagnose(tlsConfig))
 }
 
 var errLostRace = errors.New("the record changed")
