@@ -88,6 +88,8 @@ func profileEntry(resource string, policy *registration.FailurePolicyType) entry
 func workloadEntry() entry {
 	const template = "(has(%[1]s.spec.jobTemplate) ? %[1]s.spec.jobTemplate.spec.template : %[1]s.spec.template)"
 	now, before := fmt.Sprintf(template, "object"), fmt.Sprintf(template, "oldObject")
+	const misplaced = "has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith('podplumb.io/') && " +
+		"(oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)))"
 	write := []registration.OperationType{registration.Create, registration.Update}
 	return entry{
 		name:  "workloads",
@@ -100,7 +102,7 @@ func workloadEntry() entry {
 		conditions: []registration.MatchCondition{{
 			Name: "opted-in-and-changed",
 			Expression: fmt.Sprintf("%s || has(%s.metadata) && %s && (oldObject == null || %s != %s)",
-				annotated("object"), now, annotated(now), now, before),
+				misplaced, now, annotated(now), now, before),
 		}, {
 			Name: "not-from-a-template",
 			Expression: "!(request.kind.kind in ['ReplicaSet', 'Job'] && has(object.metadata.ownerReferences) && " +

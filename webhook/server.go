@@ -164,7 +164,8 @@ func (s *server) connect() error {
 	}); err != nil {
 		return err
 	}
-	s.routes.Server = s.agents.Address
+	// A server that was started by hand may have no install, and so no Service or CA for agents.
+	s.routes.Server, s.routes.ServesAgents = s.agents.Address, os.Getenv(names.PodNameEnv) != ""
 	s.caches = append(s.caches, cache{"Service's addresses", s.agents.FollowService, s.agents.Synced})
 	return nil
 }

@@ -175,6 +175,20 @@ func TestABadAnnotationIsRefusedWhereItIsApplied(t *testing.T) {
 	misplaced := strings.Replace(workloadKinds["Deployment"].manifest("Deployment", "other", "x"),
 		"{name: work}", "{name: work, annotations: {podplumb.io/forwarding: 'true'}}", 1)
 	wantPhrases(t, "a misplaced annotation", ns.Apply(misplaced, "--dry-run=server").Stderr, "Warning", "podplumb.io/forwarding", "spec.template.metadata")
+
+	// A workload that would be refused today, as it was made before its namespace was locked, can still be scaled.
+	both := strings.Replace(workloadKinds["Deployment"].manifest("Deployment", "podplumb.io/net-admin", "app"),
+		"{name: work}, spec: {", "{name: work, annotations: {podplumb.io/net-admin: app}}, spec: {paused: true, ", 1)
+	ns.Apply(both).OK()
+	wantPhrases(t, "kubectl annotate", ns.Kubectl("annotate", "deployment/work", "podplumb.io/reconcile=true").Stderr, "has no effect where it is")
+	ns.Kubectl("label", "namespace", ns.Name, "podplumb.io/require="+newClusterProfile(t, "{reconcile: true}")).OK()
+	testcluster.Eventually(t, "a new template to be refused", func() error {
+		if result := ns.Kubectl("set", "image", "deployment/work", "app=next", "--dry-run=server"); !strings.Contains(result.Stderr, "only filters") || result.Code == 0 {
+			return errors.New(result.String())
+		}
+		return nil
+	})
+	ns.Apply(strings.Replace(both, "paused: true", "paused: true, replicas: 0", 1)).OK()
 }
 
 func TestARefusedPodIsAWarningEventOfItsDeployment(t *testing.T) {

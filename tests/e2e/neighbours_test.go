@@ -135,10 +135,15 @@ func TestAdminSettingsAndOtherWebhooks(t *testing.T) {
 		if initContainerNames(pod) != "mesh-init podplumb-setup" || pod.Spec.InitContainers[1].Image != mirrored {
 			t.Errorf("got %+v", pod.Spec.InitContainers)
 		}
-		wantDenied(t, locked, late(setImage("elsewhere.test/podplumb")), "required.podplumb.io", "--image-mirror")
-		wantDenied(t, locked, late(prepend("mesh-init", "elsewhere.test/init")), "required.podplumb.io", "baseline")
-		wantDenied(t, locked, late("{op: remove, path: /spec/initContainers/0}"), "required.podplumb.io", "differs at spec.initContainers")
-		wantDenied(t, locked, late("{op: add, path: /spec/initContainers/0/command/1, value: cleanup}"), "required.podplumb.io", "differs at spec.initContainers.0")
+		for operations, want := range map[string]string{
+			setImage("elsewhere.test/podplumb"):                                 "--image-mirror",
+			prepend("mesh-init", "elsewhere.test/init"):                         "baseline",
+			"{op: remove, path: /spec/initContainers/0}":                        "differs at spec.initContainers",
+			"{op: add, path: /spec/initContainers/0/command/1, value: cleanup}": "differs at spec.initContainers.0",
+		} {
+			firstTry := cluster.Client.CoreV1().RESTClient().Post().Namespace(locked.Name).Resource("pods").Param("dryRun", metav1.DryRunAll).MaxRetries(0)
+			wantPhrases(t, operations, fmt.Sprint(firstTry.Body(late(operations)).Do(t.Context()).Error()), "required.podplumb.io", want)
+		}
 
 		// As if the replica that injected the pod had another revision of the profile than the one that checks it.
 		env := pod.Spec.InitContainers[1].Env

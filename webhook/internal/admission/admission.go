@@ -37,6 +37,8 @@ type Routes struct {
 	Namespaces Namespaces
 	// Server tells agents where the server is, or returns nil if there is none for them.
 	Server func() *payload.Server
+	// ServesAgents says that Server returns nil only while something is wrong.
+	ServesAgents bool
 }
 
 // unavailable marks an error of the API server's, which says nothing against the request.
@@ -49,7 +51,7 @@ func verdictFor(err error) review.Verdict {
 	switch {
 	case err == nil:
 		return review.Verdict{}
-	case errors.As(err, new(unavailable)), errors.Is(err, inject.ErrProfileChanged):
+	case errors.As(err, new(unavailable)), errors.As(err, new(inject.Mismatch)), errors.Is(err, inject.ErrNoServer):
 		return review.Retry(err)
 	}
 	return review.Refuse(err)
@@ -59,7 +61,7 @@ func verdictFor(err error) review.Verdict {
 func (r *Routes) namespace(ctx context.Context, name string) inject.Namespace {
 	return inject.Namespace{
 		Name:   name,
-		Server: r.Server(),
+		Server: r.Server(), ServesAgents: r.ServesAgents,
 		Limits: r.Namespaces.ContainerLimits(name),
 		Profile: func(kind profile.Kind, profileName string) (inject.Profile, error) {
 			key := profiles.KeyOf(kind, name, profileName)

@@ -63,7 +63,7 @@ func TestEachRouteTellsRefusalsFromWarningsAndRetries(t *testing.T) {
 		},
 	}
 	routes := admission.Routes{
-		Policy: &inject.Policy{Image: "podplumb:1", FirewallMode: "auto"}, Profiles: c, Namespaces: c, Server: func() *payload.Server { return nil },
+		Policy: &inject.Policy{Image: "podplumb:1", FirewallMode: "auto"}, Profiles: c, Namespaces: c, Server: func() *payload.Server { return nil }, ServesAgents: true,
 	}
 	mux, gate := http.NewServeMux(), review.NewGate(prometheus.NewRegistry())
 	review.Handle(mux, gate, "/pod", routes.Mutate)
@@ -83,6 +83,8 @@ func TestEachRouteTellsRefusalsFromWarningsAndRetries(t *testing.T) {
 		{"/pod CREATE strict", pod("profile: own"), `403 podplumb.io/profile, line 1: there is no NetProfile "own" in the namespace strict`},
 		{"/pod UPDATE team", pod("profile: own"), "allowed []"},
 		{"/pod CREATE team", pod("profile: unreachable"), "429 podplumb.io/profile, line 1: connection refused"},
+		{"/pod CREATE team", pod("profile: own, podplumb.io/reconcile: 'true'"), "429 podplumb cannot tell the pod's agent where to follow"},
+		{"/pod CREATE team", pod("reconcile: 'true'"), "patched []"},
 		{"/pod CREATE team", pod("firewall-mode-env: MODE"), "allowed [pod/annotations: spec.firewallModeEnv: no container gets"},
 		{"/pod CREATE strict", pod("forwarding: ipv4"), "403 the namespace strict enforces Pod Security baseline, but podplumb.io/forwarding needs"},
 		{"/pod CREATE strict", strings.Replace(pod("forwarding: ipv4"), "spec: {", "spec: {runtimeClassName: kata, ", 1), "patched [the namespace strict enforces"},
@@ -91,6 +93,7 @@ func TestEachRouteTellsRefusalsFromWarningsAndRetries(t *testing.T) {
 		{"/required CREATE just-locked", plain, "patched []"},
 		{"/required CREATE cut-off", plain, "429 connection refused"},
 		{"/final CREATE just-locked", plain, "403 this namespace requires a profile"},
+		{"/final CREATE locked", "{spec: {containers: [{name: app, securityContext: {capabilities: {drop: [ALL]}}}]}}", "429 the pod differs at spec.initContainers"},
 		{"/final CREATE cut-off", plain, "429 connection refused"},
 
 		{"/workload UPDATE team", workload("forwarding: maybe"), "403 spec.template: podplumb.io/forwarding, line 1"},

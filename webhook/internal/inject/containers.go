@@ -3,6 +3,7 @@ package inject
 import (
 	"slices"
 
+	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -15,6 +16,9 @@ import (
 // there. Ours have no use for it. Taking the place keeps it from them, also where no webhook runs, and spares the API
 // server a second call to us, since that plugin then changes nothing.
 const apiTokenDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+// ErrNoServer holds back a pod whose agent would never hear of an edit of its profiles.
+var ErrNoServer = errors.New("podplumb cannot tell the pod's agent where to follow its profiles: if this lasts, `podplumb doctor` and the webhook's log say why")
 
 // privateVolumes may be mounted only by our containers.
 var privateVolumes = []string{payload.StateVolume, payload.TokenVolume}
@@ -65,6 +69,9 @@ func (d *decision) addNetworkContainer(a *additions) error {
 	if d.plan.Reconcile {
 		name, command, cpu = payload.AgentContainer, "run", agentCPU
 		p.Server = d.namespace.Server
+		if p.Server == nil && d.namespace.ServesAgents && d.plan.Sources[0].Kind != profile.Annotations {
+			return ErrNoServer
+		}
 	}
 	c, err := d.container(name, command, p)
 	if err != nil {

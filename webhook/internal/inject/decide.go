@@ -27,6 +27,8 @@ type Namespace struct {
 	Limits []corev1.LimitRangeItem
 	// Server is where its agents find the server. Without it they repair drift, but follow no profile.
 	Server *payload.Server
+	// ServesAgents says that there ought to be a Server.
+	ServesAgents bool
 	// Profile finds one of its NetProfiles, or a ClusterNetProfile.
 	Profile func(kind profile.Kind, name string) (Profile, error)
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/podplumb/podplumb/internal/payload"
 )
 
-// ErrProfileChanged says that a pod was injected with another revision of a profile than the current one. The edit came
-// between the two steps of its admission, or has reached only one of two replicas, so a second try will succeed.
-var ErrProfileChanged = errors.New("a profile changed while the pod was being admitted: try again")
+// Mismatch says that the final pod is not what this replica would make of it. Either a later webhook has changed it, or
+// it was injected with other settings or another revision of a profile, as happens for moments in an upgrade or after
+// an edit. Nothing in the pod tells the two apart, and in the second case another try succeeds.
+type Mismatch struct{ error }
 
 // Verify holds a new pod under a required profile, as it is after every mutating webhook, to exactly what Decide
 // gives it, and the rest of the pod to what cannot loosen that.
@@ -33,17 +34,15 @@ func (p *Policy) Verify(data []byte, namespace Namespace) error {
 		namespace.Server = &server
 	}
 	d := decision{policy: p, namespace: namespace, annotations: pod.Metadata.Annotations, pod: &pod.Spec, final: true}
-	switch err := d.run(); {
-	case err != nil:
-		return err
-	case len(d.patch) == 0:
-		return nil
-	case d.sawOtherRevision():
-		return ErrProfileChanged
+	if err := d.run(); err != nil {
+		return Mismatch{err}
 	}
-	return errors.Errorf("the pod differs at %s from what the required profile %s gives it, so a webhook that runs after podplumb's has changed it: "+
-		"ask an admin to exempt podplumb's containers from that webhook, or to name its container with --trust-container",
-		strings.ReplaceAll(d.patch[0].Path[1:], "/", "."), namespace.Required)
+	if len(d.patch) > 0 {
+		return Mismatch{errors.Errorf("the pod differs at %s from what the required profile %s gives it: if podplumb or a profile is being updated, try again; "+
+			"otherwise a later webhook has changed it, so ask an admin to exempt podplumb's containers from that webhook, or about --trust-container",
+			strings.ReplaceAll(d.patch[0].Path[1:], "/", "."), namespace.Required)}
+	}
+	return nil
 }
 
 // withOursFirst moves our containers past trusted ones, which a webhook that runs after us may put ahead of them.
@@ -75,18 +74,6 @@ func (s *podSpec) carried(name string) payload.Payload {
 		return ""
 	})
 	return carried
-}
-
-// sawOtherRevision reports whether one of our containers carries another revision of a source than this pass found.
-func (d *decision) sawOtherRevision() bool {
-	for _, c := range d.pod.InitContainers {
-		for _, old := range d.pod.carried(c.Name).Sources {
-			if slices.ContainsFunc(d.sources, func(s payload.Encoded) bool { return s.String() == old.String() && s.Revision != old.Revision }) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // VerifyUpdate checks a new image, size or ephemeral container in a pod under a required profile.

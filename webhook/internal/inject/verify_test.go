@@ -141,9 +141,18 @@ func TestReplicasThatDisagreeForAMomentRefuseNoPodForGood(t *testing.T) {
 	if err := c.Verify(document, c.Namespace); err != nil {
 		t.Errorf("in a rollover: %v", err)
 	}
-	c.generation++
-	if err := c.Verify(document, c.Namespace); !errors.Is(err, inject.ErrProfileChanged) {
-		t.Errorf("after an edit: got %v", err)
+	for what, change := range map[string]func(*cluster){
+		"an edit of the profile": func(c *cluster) { c.generation++ },
+		"another profile":        func(c *cluster) { c.Required, c.specs["cluster/next"] = "next", "reconcile: true" },
+		"another firewall mode":  func(c *cluster) { c.FirewallMode = "nftables" },
+		"a pull secret":          func(c *cluster) { c.PullSecrets = []string{"registry"} },
+		"another repository":     func(c *cluster) { c.Image = "moved.test/podplumb:v3" },
+	} {
+		other := requiring()
+		change(other)
+		if err := other.Verify(document, other.Namespace); !errors.As(err, new(inject.Mismatch)) {
+			t.Errorf("after %s: got %v, want a mismatch", what, err)
+		}
 	}
 }
 
