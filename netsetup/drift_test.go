@@ -253,7 +253,7 @@ func TestTheAgentBacksOffFromAFightAndSaysSo(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.onlyEvents()
-	w.run(w.spec(`routes: [{to: 10.9.0.0/16, via: $gateway}]`))
+	w.run(w.spec(`routes: [{to: 10.9.0.0/16, via: $gateway}], filter: {ingress: {default: drop}}`))
 	for repairs := uint64(1); !w.status().Agent.Fighting; repairs++ {
 		if repairs > 20 {
 			t.Fatal("it does not back off")
@@ -267,6 +267,12 @@ func TestTheAgentBacksOffFromAFightAndSaysSo(t *testing.T) {
 	if pause := w.status().Agent.LastRepair.Time.Sub(before.LastRepair.Time); pause < 100*time.Millisecond {
 		t.Errorf("the next repair came after only %s", pause)
 	}
+
+	// The firewall does not wait for the routes' pause to end.
+	repairs := w.status().Agent.Repairs
+	ip(w.pod, "route delete 10.9.0.0/16")
+	w.pod.Run("nft", "flush ruleset")
+	testnet.Eventually(t, "the firewall's repair, in a round of its own", func() bool { return w.status().Agent.Repairs == repairs+2 })
 }
 
 func TestAStoppedAgentLeavesTheRulesAndARunningOneRefusesOtherWriters(t *testing.T) {

@@ -165,7 +165,7 @@ func ip(h *testnet.Host, commands string) string {
 }
 
 // incidental is what changes in a listing although nobody has changed the network.
-var incidental = regexp.MustCompile(`(?m)^\d+: |link/ether \S+|state \w+|qdisc \w+|^.*(fe80::|ff00::).*\n`)
+var incidental = regexp.MustCompile(`(?m)^\d+: |link/ether \S+|state \w+|qdisc \w+|^.*(fe80::|table local).*\n`)
 
 // routing lists the pod's links, addresses, routes and route rules.
 func (w *world) routing() string {

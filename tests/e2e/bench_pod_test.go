@@ -26,7 +26,7 @@ import (
 func secondsToReady(t *testing.T, ns *testcluster.Namespace, pod *corev1.Pod) float64 {
 	t.Helper()
 	changes, err := cluster.Client.CoreV1().Pods(ns.Name).Watch(t.Context(),
-		metav1.ListOptions{FieldSelector: "metadata.name=" + pod.Name, TimeoutSeconds: new(int64(120))})
+		metav1.ListOptions{FieldSelector: "metadata.name=" + pod.Name, ResourceVersion: "0", TimeoutSeconds: new(int64(120))})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,6 +36,9 @@ func secondsToReady(t *testing.T, ns *testcluster.Namespace, pod *corev1.Pod) fl
 		t.Fatal(err)
 	}
 	for change := range changes.ResultChan() {
+		if status, failed := change.Object.(*metav1.Status); failed {
+			t.Fatalf("watching %s: %s", pod.Name, status.Message)
+		}
 		if pod, ok := change.Object.(*corev1.Pod); ok {
 			for _, c := range pod.Status.Conditions {
 				if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {

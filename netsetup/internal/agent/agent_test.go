@@ -184,3 +184,40 @@ func TestDriftThatCannotBeRepairedIsReportedAndHoldsNothingElseUp(t *testing.T) 
 		t.Error(link)
 	}
 }
+
+func TestAnUpdateThatWasCutShortGetsOneMoreTry(t *testing.T) {
+	t.Parallel()
+	pod, stateDir, admitted := sandbox(testnet.New(t), "10.0.1"), t.TempDir(), revision(t, 1, blocking("1"))
+	withState := func(f func(*converge.Namespace) error) {
+		pod.Do(func() {
+			namespace, err := converge.OpenToWrite(t.Context(), converge.Options{StateDir: stateDir, Pod: true}, agent.RefuseIfRunning)
+			if err == nil {
+				defer namespace.Close()
+				err = f(namespace)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+	withState(func(n *converge.Namespace) error { return n.Announce(revision(t, 2, blocking("2"))) })
+	_, stop := start(t, pod, stateDir, admitted)
+	expectBlocked(t, pod, "10.0.1.1", "2")
+	stop()
+
+	withState(func(n *converge.Namespace) error {
+		return n.Announce(revision(t, 3, "routes: [{to: 10.9.0.0/16, via: $hostIP}]"))
+	})
+	// In a sandbox with no gateway no apply succeeds, as if the try had killed the agent.
+	testnet.New(t).Host("bare").Do(func() {
+		if agent.Run(t.Context(), agent.Config{Options: converge.Options{StateDir: stateDir, Pod: true}}) == nil {
+			t.Error("the agent ran")
+		}
+	})
+	withState(func(n *converge.Namespace) error {
+		if applied, interrupted := n.Remembered(); interrupted != nil || applied[0].Generation != 2 {
+			t.Errorf("after the try, it remembers %v and %v", applied, interrupted)
+		}
+		return nil
+	})
+}

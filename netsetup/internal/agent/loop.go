@@ -37,16 +37,15 @@ type loop struct {
 	stopWatch  context.CancelFunc
 	settle     *time.Timer
 
-	due      parts           // what to compare at the next round
-	waiting  map[string]bool // the routing items that wait for a link
-	failures map[parts]error // of each part's last repair
-	pace     pace
+	// Each has a pace of its own, so that a fight over a route never keeps a flushed firewall waiting.
+	rules, network duty
+	waiting        map[string]bool // the routing items that wait for a link
 }
 
 // start makes the first apply. In a pod it prefers what an earlier agent had
 // reached, which is at least as new as what the pod was created with.
 func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
-	l.failures = map[parts]error{}
+	l.rules.repair, l.network.repair = l.repairRules, l.repairNetwork
 	if l.routes, err = routing.Watch(); err != nil {
 		return err
 	}
@@ -55,6 +54,10 @@ func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
 		return l.apply(ctx, goal)
 	}
 	if interrupted != nil {
+		// It gets one more try only: it may be what killed that agent, by its need for memory.
+		if err := l.namespace.Announce(nil); err != nil {
+			return err
+		}
 		if err = l.applySources(ctx, interrupted); err == nil {
 			return nil
 		}
@@ -100,7 +103,7 @@ func (l *loop) apply(ctx context.Context, goal converge.Goal) error {
 	err := l.namespace.Apply(ctx, goal)
 	// Even a failed apply may have opened the firewall anew, to put its rules back.
 	l.watchRules(ctx)
-	l.due |= everything
+	l.rules.due, l.network.due = true, true
 	if l.settle != nil {
 		l.settle.Stop()
 	}
@@ -159,23 +162,11 @@ func (l *loop) interval() time.Duration {
 func (l *loop) run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	lastResync := time.Now()
 	for {
-		now := time.Now()
-		if !now.Before(l.pace.revisit(lastResync.Add(l.interval()))) {
-			l.due = everything
-		}
-		if l.due != 0 && !now.Before(l.pace.notBefore) {
-			if l.due == everything {
-				lastResync = now
-			}
-			l.round(ctx)
-		}
-		if l.due != 0 {
-			timer.Reset(time.Until(l.pace.notBefore))
-		} else {
-			timer.Reset(time.Until(l.pace.revisit(lastResync.Add(l.interval()))))
-		}
+		// The firewall goes first, since while it is wrong packets leak.
+		forRules := l.attend(ctx, &l.rules)
+		forNetwork := l.attend(ctx, &l.network)
+		timer.Reset(min(time.Until(forRules), time.Until(forNetwork)))
 
 		var routeEvents <-chan struct{}
 		if l.namespace.HasRouting() {
@@ -187,9 +178,9 @@ func (l *loop) run(ctx context.Context) {
 		case request := <-l.agent.requests:
 			request(ctx, l)
 		case <-routeEvents:
-			l.due |= routes | sysctls
+			l.network.due = true
 		case _, open := <-l.ruleEvents:
-			if l.due |= rules; !open {
+			if l.rules.due = true; !open {
 				l.ruleEvents = nil
 			}
 		case <-timer.C:

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,71 +15,81 @@ import (
 	"github.com/podplumb/podplumb/internal/podstatus"
 )
 
-// parts is a set of the things that are compared and repaired each on its own.
-type parts uint8
+// duty is a part of the namespace that is compared and repaired on its own.
+type duty struct {
+	repair    func(context.Context) outcome
+	due       bool
+	lastRound time.Time
+	failure   string // of the last round
+	pace      pace
+}
 
-const (
-	rules parts = 1 << iota
-	routes
-	sysctls
-	everything = rules | routes | sysctls
-)
+// outcome is what a round did.
+type outcome struct {
+	repaired []podstatus.Item
+	// retry is a failure that another try may cure, and lasting one that it will not.
+	retry, lasting error
+}
 
-// round compares the parts that are due, repairs them, and reports.
-func (l *loop) round(ctx context.Context) {
-	started, due := time.Now(), l.due
-	l.due = 0
-	var repaired []podstatus.Item
-	var failures []string
-	// The firewall goes first, since while it is wrong packets leak.
-	for _, part := range []parts{rules, routes, sysctls} {
-		if due&part != 0 {
-			items, err := l.repair(ctx, part)
-			if ctx.Err() != nil {
-				return
-			}
-			if err != nil && fmt.Sprint(l.failures[part]) != err.Error() {
-				glog.Errorf("cannot repair: %v", err)
-			}
-			repaired, l.failures[part] = append(repaired, items...), err
-		}
-		if err := l.failures[part]; err != nil {
-			failures = append(failures, err.Error())
+// attend gives a duty a round if it is time, and says when to look at it again.
+func (l *loop) attend(ctx context.Context, d *duty) time.Time {
+	revisit := func() time.Time { return d.pace.revisit(d.lastRound.Add(l.interval())) }
+	now := time.Now()
+	if d.due = d.due || !now.Before(revisit()); d.due && !now.Before(d.pace.notBefore) {
+		l.round(ctx, d)
+	}
+	if d.due {
+		return d.pace.notBefore
+	}
+	return revisit()
+}
+
+// round compares, repairs, and reports.
+func (l *loop) round(ctx context.Context, d *duty) {
+	d.due, d.lastRound = false, time.Now()
+	result := d.repair(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	failure := ""
+	if err := cmp.Or(result.retry, result.lasting); err != nil {
+		if failure = err.Error(); failure != d.failure {
+			glog.Errorf("cannot repair: %s", failure)
 		}
 	}
+	d.failure = failure
+	wasFighting, repaired := d.pace.fighting(), len(result.repaired) > 0
+	d.pace.record(d.lastRound, time.Now(), repaired)
+	d.pace.recordFailure(time.Now(), result.retry != nil)
 
-	wasFighting := l.pace.fighting()
-	l.pace.record(started, time.Now(), len(repaired) > 0)
-	// A sysctl that cannot be written now never can be, so it waits for the resync.
-	l.pace.recordFailure(time.Now(), l.failures[rules] != nil || l.failures[routes] != nil)
-
-	what := summary(repaired)
-	switch fighting := l.pace.fighting(); {
+	what := summary(result.repaired)
+	switch fighting := d.pace.fighting(); {
 	case fighting && !wasFighting:
 		glog.Warningf("backing off, since another program keeps undoing the repairs (the last: %s): stop that program from flushing what is not its own", what)
 	case wasFighting && !fighting:
 		glog.Info("no longer backing off")
-	case len(repaired) > 0:
-		glog.Infof("repaired in %s: %s", time.Since(started).Round(10*time.Microsecond), what)
+	case repaired:
+		glog.Infof("repaired in %s: %s", time.Since(d.lastRound).Round(10*time.Microsecond), what)
 	}
 	l.agent.edit(func(status *podstatus.Agent) {
-		status.Fighting, status.RepairError = l.pace.fighting(), strings.Join(failures, "; ")
-		if len(repaired) > 0 {
+		status.Fighting = l.rules.pace.fighting() || l.network.pace.fighting()
+		status.RepairError = strings.Trim(l.rules.failure+"; "+l.network.failure, "; ")
+		if repaired {
 			status.Repairs++
-			status.LastRepair = &podstatus.Repair{Time: started.UTC(), What: what}
+			status.LastRepair = &podstatus.Repair{Time: d.lastRound.UTC(), What: what}
 		}
 	})
 }
 
-func (l *loop) repair(ctx context.Context, part parts) ([]podstatus.Item, error) {
-	switch part {
-	case rules:
-		return l.namespace.RepairRules(ctx)
-	case routes:
-		return l.repairRouting()
-	default:
-		return l.namespace.RepairSysctls()
-	}
+func (l *loop) repairRules(ctx context.Context) outcome {
+	repaired, err := l.namespace.RepairRules(ctx)
+	return outcome{repaired: repaired, retry: err}
+}
+
+func (l *loop) repairNetwork(context.Context) outcome {
+	routes, routesErr := l.repairRouting()
+	sysctls, sysctlsErr := l.namespace.RepairSysctls()
+	return outcome{repaired: append(routes, sysctls...), retry: routesErr, lasting: sysctlsErr}
 }
 
 func (l *loop) repairRouting() ([]podstatus.Item, error) {
@@ -94,7 +105,7 @@ func (l *loop) repairRouting() ([]podstatus.Item, error) {
 		return nil, err
 	}
 	if repairErr == nil && len(left) > 0 {
-		l.due |= routes
+		l.network.due = true
 	}
 	return slices.DeleteFunc(drift, func(item podstatus.Item) bool {
 		if waited[item.Name] && !slices.Contains(left, item) {
