@@ -6,7 +6,7 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podplumb/podplumb/webhook/internal/admission"
+	"github.com/podplumb/podplumb/internal/annotation"
 )
 
 // The routes of the admission port.
@@ -152,7 +152,7 @@ type entry struct {
 func (e entry) webhook() registration.ValidatingWebhook {
 	namespaces := &metav1.LabelSelector{}
 	if e.required != "" {
-		namespaces.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: admission.RequireLabel, Operator: e.required}}
+		namespaces.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: annotation.RequireLabel, Operator: e.required}}
 	}
 	return registration.ValidatingWebhook{
 		Name:                    e.name + ".podplumb.io",

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
-	"golang.org/x/sys/unix"
 
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
+	"github.com/podplumb/podplumb/netsetup/internal/filelock"
 	"github.com/podplumb/podplumb/netsetup/internal/routing"
 	"github.com/podplumb/podplumb/netsetup/internal/sysctl"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -115,10 +115,7 @@ func (s *Store) Clear() error {
 	return nil
 }
 
-const (
-	lockPatience = 30 * time.Second
-	lockRetry    = 10 * time.Millisecond
-)
+const lockPatience = 30 * time.Second
 
 // Lock makes this process the namespace's only writer until Unlock. While
 // another holds the lock it waits, unless giveUp returns an error.
@@ -130,29 +127,12 @@ func (s *Store) Lock(ctx context.Context, giveUp func() error) error {
 	if err != nil {
 		return errors.Wrap(err, "lock the state")
 	}
-	if err := acquire(ctx, lock, giveUp); err != nil {
+	if err := filelock.Await(ctx, int(lock.Fd()), lock.Name(), lockPatience, giveUp); err != nil {
 		_ = lock.Close()
 		return err
 	}
 	s.lock = lock
 	return nil
-}
-
-func acquire(ctx context.Context, lock *os.File, giveUp func() error) error {
-	for start := time.Now(); time.Since(start) < lockPatience; {
-		if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
-			return errors.Wrap(err, "lock the state")
-		}
-		if err := giveUp(); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Wrap(ctx.Err(), "wait for another netsetup to finish")
-		case <-time.After(lockRetry):
-		}
-	}
-	return errors.Errorf("another netsetup has held %s for %s: let it finish, or stop it", lock.Name(), lockPatience)
 }
 
 // Locked reports whether this process holds the lock.

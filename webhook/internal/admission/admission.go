@@ -16,9 +16,6 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/review"
 )
 
-// RequireLabel on a namespace names the ClusterNetProfile that each of its pods gets.
-const RequireLabel = annotation.Prefix + "require"
-
 // Profiles is what admission needs of a profiles.Store.
 type Profiles interface {
 	Get(context.Context, profiles.Key) (*profiles.Profile, error)
@@ -82,13 +79,13 @@ func (r *Routes) namespace(ctx context.Context, name string) inject.Namespace {
 // it is the cache that is behind.
 func (r *Routes) requiredNamespace(ctx context.Context, name string) (inject.Namespace, error) {
 	namespace := r.namespace(ctx, name)
-	labels, err := r.Namespaces.Labels(ctx, name, func(cached map[string]string) bool { return cached[RequireLabel] == "" })
+	labels, err := r.Namespaces.Labels(ctx, name, func(cached map[string]string) bool { return cached[annotation.RequireLabel] == "" })
 	if err != nil {
 		return namespace, unavailable{err}
 	}
-	required, labelled := labels[RequireLabel]
+	required, labelled := labels[annotation.RequireLabel]
 	if namespace.Required = required; labelled && required == "" {
-		return namespace, errors.Errorf("the label %s of the namespace %s is empty: ask an admin to set it to a ClusterNetProfile's name", RequireLabel, name)
+		return namespace, errors.Errorf("the label %s of the namespace %s is empty: ask an admin to set it to a ClusterNetProfile's name", annotation.RequireLabel, name)
 	}
 	return namespace, nil
 }

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podplumb/podplumb/internal/annotation"
 	"github.com/podplumb/podplumb/internal/payload"
 	"github.com/podplumb/podplumb/webhook/internal/admission"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
@@ -52,7 +53,7 @@ func (c cluster) Labels(_ context.Context, name string, doubtful func(map[string
 func (cluster) ContainerLimits(string) []corev1.LimitRangeItem { return nil }
 
 func TestEachRouteTellsRefusalsFromWarningsAndRetries(t *testing.T) {
-	baseline, required := map[string]string{"pod-security.kubernetes.io/enforce": "baseline"}, map[string]string{admission.RequireLabel: "lock"}
+	baseline, required := map[string]string{"pod-security.kubernetes.io/enforce": "baseline"}, map[string]string{annotation.RequireLabel: "lock"}
 	c := cluster{
 		cached: map[string]map[string]string{"team": nil, "strict": baseline, "just-opened": baseline, "just-locked": nil, "locked": required, "cut-off": nil},
 		live:   map[string]map[string]string{"team": nil, "strict": baseline, "just-opened": nil, "just-locked": required, "locked": required},

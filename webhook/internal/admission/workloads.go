@@ -54,7 +54,7 @@ func (r *Routes) ValidateWorkload(ctx context.Context, request *review.Request[W
 	namespace := r.namespace(ctx, request.Namespace)
 	// Without the labels this says less, and the pods' own admission says the rest.
 	labels, _ := r.Namespaces.Labels(ctx, namespace.Name, func(map[string]string) bool { return false })
-	namespace.Required = labels[RequireLabel]
+	namespace.Required = labels[annotation.RequireLabel]
 
 	result, err := r.Policy.Decide(pod, namespace)
 	if err == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
-	"github.com/podplumb/podplumb/netsetup/internal/firewall/filelock"
+	"github.com/podplumb/podplumb/netsetup/internal/filelock"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/layout"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/nfnl"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
