@@ -121,8 +121,10 @@ func TestTheJobInstallsThroughACertificateRequest(t *testing.T) {
 		ns := cluster.PlainNamespace(t)
 		ns.Kubectl("create", "service", "clusterip", "shop-service", "--tcp=80").OK()
 		cluster.Podplumb(t, "install", "--image", image, "--name", "shop", "--namespace", ns.Name).Fails("service/shop-service exists and is not podplumb's")
+		ns.Kubectl("create", "secret", "generic", "shop-tls", "--from-literal=tls.key=theirs").OK()
+		cluster.Podplumb(t, "install", "--image", image, "--name", "shop", "--namespace", ns.Name).Fails("secret/shop-tls exists and is not podplumb's")
 		cluster.Podplumb(t, "uninstall", "--name", "shop", "--namespace", ns.Name).OK()
-		ns.Kubectl("get", "service", "shop-service").OK()
+		ns.Kubectl("get", "service/shop-service", "secret/shop-tls").OK()
 	})
 }
 
@@ -170,8 +172,13 @@ func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
 		t.Fatalf("the failed install left a registration: %v %v", err, in.versions())
 	}
 
+	// A Job that is still trying other flags must not outlast the run that mends them.
+	cluster.Apply(t, cluster.Podplumb(t, append([]string{"manifests"}, in.Flags(t, "--image", "localhost/absent:1")...)...).OK()).OK()
 	in.install("--port", "19443", "--agent-port", "19444", "--metrics-port", "19080", "--host-network").OK()
 	in.injects(ns)
+	if jobs, policy := in.kubectl("get", "jobs", "-o", "name").OK(), in.Replicas(t)[0].Spec.DNSPolicy; jobs != "" || policy != "ClusterFirstWithHostNet" {
+		t.Errorf("the Jobs are %q, and the DNS policy is %s", jobs, policy)
+	}
 
 	// An upgrade to where the control plane cannot reach is undone.
 	in.install("--port", "19443").Fails("the probe failed", "the previous options are back in force")

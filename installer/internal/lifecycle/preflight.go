@@ -6,6 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -31,7 +32,11 @@ func (in installation) preflight(ctx context.Context) error {
 		return err
 	}
 	o := in.options
-	objects := slices.Concat(workload.Objects(o), registration.Refs(o.ID), []*unstructured.Unstructured{manifest.Of(o.Record()), certs.Board(o.ID)})
+	credentials, err := o.Credentials()
+	if err != nil {
+		return err
+	}
+	objects := slices.Concat(secrets(o.ID, o.Certificates.Written(o.ID)...), credentials, workload.Objects(o), registration.Refs(o.ID), []*unstructured.Unstructured{manifest.Of(o.Record()), certs.Board(o.ID)})
 	if !in.SkipPrerequisites {
 		objects = append(objects, slices.DeleteFunc(prerequisites(o.Deployment()), shared)...)
 	}
@@ -41,13 +46,22 @@ func (in installation) preflight(ctx context.Context) error {
 			return err
 		}
 		if live != nil && !in.Client.Owns(live) {
-			return errors.Errorf("%s exists and is not podplumb's: choose another --name", kube.Ref(object))
+			return errors.Errorf("%s exists and is not podplumb's: choose another --name, or remove it", kube.Ref(object))
 		}
 	}
 	if o.Certificates.TLSSecret != "" {
 		_, err = certs.Inspect(ctx, in.Client, o.Certificates, nil)
 	}
 	return err
+}
+
+// secrets returns Secrets with nothing but their names.
+func secrets(id names.Install, called ...string) []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, name := range called {
+		objects = append(objects, manifest.Of(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: id.Namespace}}))
+	}
+	return objects
 }
 
 // shared reports whether other installs, or other software, may use an object too.
@@ -66,7 +80,8 @@ func (in installation) removeOldJobs(ctx context.Context) error {
 	present := objects[len(objects)-1].GetName()
 	for _, job := range jobs.Items {
 		superseded := slices.ContainsFunc(jobs.Items, func(other batchv1.Job) bool { return job.CreationTimestamp.Before(&other.CreationTimestamp) })
-		outdated := job.Name != present && job.Status.CompletionTime != nil
+		// Inside a Job, the one that is unfinished is this run, whatever Helm or kustomize has named it.
+		outdated := job.Name != present && (job.Status.CompletionTime != nil || !in.SkipPrerequisites)
 		if !superseded && !outdated {
 			continue
 		}

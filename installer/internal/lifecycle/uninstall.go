@@ -6,9 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/podplumb/podplumb/installer/internal/certs"
@@ -49,10 +47,7 @@ func (r Run) Uninstall(ctx context.Context, purge bool) error {
 	if err != nil {
 		return err
 	}
-	var stored []*unstructured.Unstructured
-	for _, name := range []string{id.TLS(), id.CA(), id.AgentCA(), id.TrustStore()} {
-		stored = append(stored, manifest.Of(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: id.Namespace}}))
-	}
+	stored := secrets(id, id.TLS(), id.CA(), id.AgentCA(), id.TrustStore())
 	if err := r.remove(ctx, append(stored, certs.Board(id), manifest.Of(o.Record()))...); err != nil {
 		return err
 	}

@@ -67,6 +67,17 @@ func (c Certificates) Secret(id names.Install) string {
 	return id.TLS()
 }
 
+// Written names the Secrets that podplumb itself writes certificates to.
+func (c Certificates) Written(id names.Install) []string {
+	switch {
+	case c.OwnCA():
+		return []string{id.AgentCA(), id.TLS(), id.CA()}
+	case c.TLSSecret == "":
+		return []string{id.AgentCA(), id.TLS()}
+	}
+	return []string{id.AgentCA()}
+}
+
 func (c Certificates) mistakes(id names.Install) []string {
 	var found []string
 	note := func(wrong bool, advice string) {

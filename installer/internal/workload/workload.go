@@ -62,7 +62,9 @@ func deployment(o *options.Options) *appsv1.Deployment {
 	pod := manifest.Pod(id.Of(names.Webhook), container(o), manifest.Placement{
 		PullSecrets: o.Injection.PullSecrets, NodeSelector: o.NodeSelector, Tolerations: o.Tolerations, PriorityClass: o.PriorityClass,
 	})
-	pod.HostNetwork = o.HostNetwork
+	if o.HostNetwork { // a trust store's Service name must still resolve
+		pod.HostNetwork, pod.DNSPolicy = true, corev1.DNSClusterFirstWithHostNet
+	}
 	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 		TopologyKey: corev1.LabelHostname, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway,
 		LabelSelector: selector(id), MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
