@@ -41,7 +41,7 @@ func TestOfflineCorpus(t *testing.T) {
 			file = annotate(t, file)
 			text, report := injectFile(t, file)
 			if counts["workloads injected"] += compareWithWebhook(t, file, text); report.Errors == 0 {
-				keepsItsLines(t, string(file.Data), text)
+				keepsItsLines(t, string(must(yamltext.Clean(file.Data))), string(must(yamltext.Clean([]byte(text)))))
 				if again, _ := injectFile(t, input.File{Name: file.Name, Data: []byte(text)}); again != text {
 					t.Errorf("a second pass changed\n%s\nto\n%s", text, again)
 				}
@@ -110,6 +110,9 @@ func compareWithWebhook(t *testing.T, file input.File, injected string) (count i
 }
 
 func kubectlDocuments(data []byte) (documents [][]byte) {
+	if object := new(any); json.Unmarshal(data, object) == nil {
+		return [][]byte{must(json.Marshal(object))}
+	}
 	for _, text := range regexp.MustCompile(`(?m)^---.*$`).Split(string(must(yamltext.Clean(data))), -1) {
 		if document := must(kubeyaml.YAMLToJSON([]byte(text + "\n"))); !bytes.Equal(document, []byte("null")) {
 			documents = append(documents, document)
