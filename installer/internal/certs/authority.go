@@ -121,6 +121,8 @@ func (p *pass) begin(ctx context.Context, a *authority) error {
 	if err != nil {
 		return err
 	}
+	// If the store is down, a second wait for it would leave this pass no time to renew.
+	p.NextSync = p.now.Add(SyncEvery)
 	store, err := p.trustStore(ctx, a)
 	if err != nil {
 		return err
