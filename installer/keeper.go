@@ -15,27 +15,25 @@ import (
 	"github.com/podplumb/podplumb/internal/names"
 )
 
-// KeeperConfig says where a running server's certificates come from, and where they go.
+// KeeperConfig says where a running server's certificates come from.
 type KeeperConfig struct {
 	Target Target
 	// Cluster may be nil if CertDir is set.
 	Cluster *rest.Config
 	// CertDir, if set, holds the tls.crt and tls.key to serve in place of the install's Secret.
 	CertDir string
-	// AgentCA, if set, is kept filled with the agents' CA.
-	AgentCA *agentca.Holder
 }
 
 // A Keeper gives a server its certificate, and renews, repairs and rolls the install's certificates.
 // Every replica runs one.
-type Keeper struct{ keeper *keeper.Keeper }
+type Keeper struct {
+	keeper *keeper.Keeper
+	agents *agentca.Holder
+}
 
 // NewKeeper returns a Keeper, which has a certificate at once only if it comes from CertDir.
 func NewKeeper(config KeeperConfig) (*Keeper, error) {
-	c := keeper.Config{Dir: config.CertDir, Pod: os.Getenv(names.PodNameEnv), AgentCA: config.AgentCA}
-	if c.AgentCA == nil {
-		c.AgentCA = new(agentca.Holder)
-	}
+	c := keeper.Config{Dir: config.CertDir, Pod: os.Getenv(names.PodNameEnv), AgentCA: new(agentca.Holder)}
 	var err error
 	if config.Cluster != nil {
 		c.Client, err = kube.New(config.Cluster, names.Install(config.Target))
@@ -49,8 +47,11 @@ func NewKeeper(config KeeperConfig) (*Keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Keeper{k}, nil
+	return &Keeper{k, c.AgentCA}, nil
 }
+
+// AgentCA returns the agents' CA, which the Keeper keeps current. Its one use is in the webhook's Config.
+func (k *Keeper) AgentCA() *agentca.Holder { return k.agents }
 
 // Collectors returns the metrics of the certificates.
 func (k *Keeper) Collectors() []prometheus.Collector { return k.keeper.Collectors() }

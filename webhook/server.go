@@ -38,7 +38,7 @@ type Config struct {
 	Cluster *rest.Config
 	// GetCertificate supplies the serving certificate. The server is not ready while it fails for a nil hello.
 	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	// AgentCA is kept by the installer's Keeper. Without it, or without Cluster, agents get no live updates.
+	// AgentCA comes from the installer's Keeper. Without it, or without Cluster, agents get no live updates.
 	AgentCA *agentca.Holder
 	// Metrics, if set, is what /metrics serves. The server adds its own to it.
 	Metrics *prometheus.Registry

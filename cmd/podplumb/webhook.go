@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podplumb/podplumb/installer"
-	"github.com/podplumb/podplumb/internal/agentca"
 	"github.com/podplumb/podplumb/internal/cli"
 	"github.com/podplumb/podplumb/internal/names"
 	"github.com/podplumb/podplumb/webhook"
@@ -39,12 +38,12 @@ cluster has stopped sending it requests.`,
 			if config.Cluster, err = cluster.restConfig(); err != nil && (certDir == "" || !errors.Is(err, errNoCluster)) {
 				return err
 			}
-			config.AgentCA = new(agentca.Holder)
-			keeper, err := installer.NewKeeper(installer.KeeperConfig{Target: target, Cluster: config.Cluster, CertDir: certDir, AgentCA: config.AgentCA})
+			keeper, err := installer.NewKeeper(installer.KeeperConfig{Target: target, Cluster: config.Cluster, CertDir: certDir})
 			if err != nil {
 				return err
 			}
-			config.Name, config.Namespace, config.GetCertificate = target.Name, target.Namespace, keeper.GetCertificate
+			config.Name, config.Namespace = target.Name, target.Namespace
+			config.GetCertificate, config.AgentCA = keeper.GetCertificate, keeper.AgentCA()
 			config.Metrics = prometheus.NewRegistry()
 			config.Metrics.MustRegister(keeper.Collectors()...)
 
