@@ -31,6 +31,7 @@ linters:
     depguard:
       rules:
         everywhere:
+          files: ["!**/deployments/crdgen/**"] # a module of its own, without glog
           deny:
             - {pkg: log$, desc: log with glog}
             - {pkg: unsafe$, desc: the code stays memory safe}
