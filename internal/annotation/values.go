@@ -50,8 +50,8 @@ func isEmpty(value string) bool {
 // foldedEntry gives an address or a sysctl that stands in the comment of a value of one line, or "".
 // YAML joins the lines of a block that starts with >, and so the first comment swallows the rest.
 func foldedEntry(value string) string {
-	_, comment, _ := strings.Cut(value, "#")
-	if strings.Contains(strings.TrimSpace(value), "\n") {
+	_, comment, commented := strings.Cut(value, "#")
+	if !commented || strings.Contains(strings.TrimSpace(value), "\n") {
 		return ""
 	}
 	for _, word := range words(strings.NewReplacer("#", " ", ";", " ", " =", "=").Replace(comment)) {
