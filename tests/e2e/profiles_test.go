@@ -79,13 +79,14 @@ func TestABadProfileIsRefusedWithItsFieldsPath(t *testing.T) {
 	for spec, want := range map[string]string{
 		egress("{action: accept, too: [10.0.0.0/8]}"):              "spec.filter.egress.rules[0].too",
 		egress("{action: accept, to: [10.0.0.0/33]}"):              "spec.filter.egress.rules[0].to[0]",
+		egress("{action: accept, to: null}"):                       "spec.filter.egress.rules[0].to: is empty",
 		egress("{action: accept, to: []}"):                         "spec.filter.egress.rules[0].to",
 		"{filter: {ingress: {rules: [{action: drop, uid: [0]}]}}}": "spec.filter.ingress.rules[0].uid",
 		"{filters: {}}": "spec.filters",
 	} {
 		ns.Apply(profileManifest("NetProfile", "bad", spec), "--validate=false").Fails("denied the request", want)
 	}
-	// kubectl apply takes a null for "leave it out", which create does not.
+	// kubectl apply strips a null from what it sends, and create does not.
 	create := cluster.Command(t, "kubectl", "create", "--validate=false", "-f", "-")
 	create.Stdin = strings.NewReader(profileManifest("ClusterNetProfile", "bad", egress("{action: accept, to: null}")))
 	testcluster.Run(t, create).Fails("denied the request", "spec.filter.egress.rules[0].to")
@@ -94,6 +95,8 @@ func TestABadProfileIsRefusedWithItsFieldsPath(t *testing.T) {
 	noDNS.OK()
 	wantPhrases(t, "a default deny", noDNS.Stderr, "Warning: spec.filter.egress", "DNS")
 	ns.Apply(profileManifest("NetProfile", "edited", egress("{action: allow}")), "--validate=false").Fails("rules[0].action")
+	ns.Apply(profileManifest("NetProfile", "edited", egress("{action: accept, ports: null}"))).Fails("rules[0].ports: is empty")
+	ns.Apply(profileManifest("NetProfile", "edited", "{snat: null, reconcile: true}")).OK()
 }
 
 func TestWithTheWebhookDownProfilesCanGoAndRequiredOnesFailClosed(t *testing.T) {

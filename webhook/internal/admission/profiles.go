@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podplumb/podplumb/internal/lint"
 	"github.com/podplumb/podplumb/internal/payload"
@@ -19,6 +21,18 @@ import (
 
 // Profile is a NetProfile or a ClusterNetProfile, by its top-level fields.
 type Profile map[string]json.RawMessage
+
+// asWritten gives the spec as `kubectl apply` last read it from a file, or nil.
+func (p Profile) asWritten() json.RawMessage {
+	var (
+		metadata struct{ Annotations map[string]string }
+		applied  Profile
+	)
+	if json.Unmarshal(p["metadata"], &metadata) != nil || json.Unmarshal([]byte(metadata.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
+		return nil
+	}
+	return applied["spec"]
+}
 
 // ValidateProfile refuses a profile that no pod could use, and warns of what in it is likely wrong.
 func (*Routes) ValidateProfile(_ context.Context, request *review.Request[Profile]) review.Verdict {
@@ -36,6 +50,13 @@ func (*Routes) ValidateProfile(_ context.Context, request *review.Request[Profil
 	spec, err := parsed.Spec()
 	if err != nil {
 		return review.Refuse(err)
+	}
+	// Client-side apply strips each key with no value, which turns a rule with an empty "to:" into one that matches
+	// everything. Only its record of the file still has the key.
+	if written := request.Object.asWritten(); bytes.Contains(written, []byte("null")) && !bytes.Equal(written, request.OldObject.asWritten()) {
+		if _, err := profile.ParseSpec(written); err != nil {
+			return review.Refuse(err)
+		}
 	}
 	if size := len(parsed.Encoded.Packed); size > inject.MaxAdded {
 		return review.Refuse(errors.Errorf("spec: it would add %d KiB to a pod, and the limit is %d KiB: use fewer addresses or rules, such as by joining CIDRs",
