@@ -21,7 +21,7 @@ bench: ## Measure podplumb beside its peers; ROWS=Mutate picks some (needs root)
 
 corpus: ## Try other people's manifests, offline and with dry runs on a throwaway cluster: CORPUS=DIR (needs root)
 	@test -d "$(CORPUS)" || { echo "make corpus: give a directory of manifests as CORPUS=DIR" >&2; exit 2; }
-	PODPLUMB_CORPUS="$(abspath $(CORPUS))" go test -count=1 -v -tags 'cluster corpus' -run Corpus ./cmd/podplumb ./tests/e2e
+	PODPLUMB_CORPUS="$(abspath $(CORPUS))" CGO_ENABLED=0 go test -trimpath -count=1 -v -tags 'cluster corpus' -run Corpus ./cmd/podplumb ./tests/e2e
 
 lint: ## Run gofmt, go vet, golangci-lint and shellcheck
 	@scripts/lint

@@ -128,6 +128,9 @@ func (c *Cluster) Apply(t testing.TB, manifests string, args ...string) Result {
 
 func (c *Cluster) apply(manifests string, args ...string) *exec.Cmd {
 	cmd := c.command("kubectl", append([]string{"apply", "-f", "-"}, args...)...)
+	if strings.HasPrefix(strings.TrimSpace(manifests), "{") {
+		manifests = "---\n" + manifests // or kubectl 1.29 takes YAML in flow style for JSON
+	}
 	cmd.Stdin = strings.NewReader(manifests)
 	return cmd
 }
