@@ -17,6 +17,7 @@ import (
 
 	"github.com/golang/glog"
 	"github.com/pkg/errors"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -33,8 +34,9 @@ type session struct {
 	conn   *tls.Conn
 	entry  *roster.Entry
 	// issuer is the ID of the CA that signed the agent's certificate.
-	issuer string
-	state  atomic.Pointer[agentState]
+	issuer  string
+	state   atomic.Pointer[agentState]
+	repairs prometheus.Counter
 
 	mu             sync.Mutex
 	sending, stale bool
@@ -100,6 +102,9 @@ func (a *session) run(expires time.Time) error {
 	if _, err := io.WriteString(a.conn, upgraded); err != nil {
 		return errors.WithStack(err)
 	}
+	var leave func()
+	a.repairs, leave = a.server.metrics.repairs.join(a.entry.Pod.Namespace)
+	defer leave()
 	reports := bufio.NewReaderSize(a.conn, 512)
 	if err := a.hear(reports); err != nil {
 		return err
@@ -145,7 +150,7 @@ func (a *session) hear(reports *bufio.Reader) error {
 		a.server.tally.Touch(a.entry.Profiles...)
 	}
 	if report.Repairs > 0 {
-		a.server.metrics.repairs.WithLabelValues(pod.Namespace).Add(float64(report.Repairs))
+		a.repairs.Add(float64(report.Repairs))
 	}
 	a.server.events.record(pod, report.Events)
 	return nil
