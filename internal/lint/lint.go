@@ -38,6 +38,7 @@ func Spec(spec *profile.Spec) []Warning {
 	l.filter("forward", spec.Filter.Forward, nil)
 	l.dns(spec)
 	l.owners(spec.Filter.Egress)
+	l.rerouted(spec)
 	l.nat("spec.snat", spec.SNAT)
 	l.nat("spec.dnat.inbound", spec.DNAT.Inbound)
 	l.nat("spec.dnat.outbound", spec.DNAT.Outbound)
