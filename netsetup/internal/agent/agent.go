@@ -95,11 +95,7 @@ func (a *Agent) Sources() []payload.Encoded {
 // Update puts a whole new list of sources in force, and keeps it for the next
 // agent of this pod. If it fails, the earlier ones stay.
 func (a *Agent) Update(ctx context.Context, sources []payload.Encoded) error {
-	goal, err := converge.NewGoal(sources)
-	if err != nil {
-		return err
-	}
-	return a.do(ctx, func(ctx context.Context, l *loop) error { return l.update(ctx, goal) })
+	return a.do(ctx, func(ctx context.Context, l *loop) error { return l.update(ctx, sources) })
 }
 
 // SetChallengePort opens a TCP port in the firewall for the server's callback, or with 0 closes it.

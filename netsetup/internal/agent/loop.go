@@ -54,14 +54,12 @@ func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
 		return l.apply(ctx, goal)
 	}
 	if interrupted != nil {
-		// It gets one more try only: it may be what killed that agent, by its need for memory.
-		if err := l.namespace.Announce(nil); err != nil {
-			return err
-		}
-		if err = l.applySources(ctx, interrupted); err == nil {
+		err = l.namespace.LastTry(func(sources []payload.Encoded) error { return l.applySources(ctx, sources) })
+		if err == nil {
 			return nil
 		}
 		glog.Warningf("the update that was under way when the last agent stopped has failed: %v", err)
+		applied, _ = l.namespace.Remembered()
 	}
 	if applied == nil {
 		return l.apply(ctx, goal)
@@ -86,11 +84,12 @@ func (l *loop) applySources(ctx context.Context, sources []payload.Encoded) erro
 	return l.apply(ctx, goal)
 }
 
-func (l *loop) update(ctx context.Context, goal converge.Goal) error {
-	if err := l.namespace.Announce(goal.Sources); err != nil {
+// update announces the sources before it decodes them, since even that can take more memory than the agent has.
+func (l *loop) update(ctx context.Context, sources []payload.Encoded) error {
+	if err := l.namespace.Announce(sources); err != nil {
 		return err
 	}
-	err := l.apply(ctx, goal)
+	err := l.applySources(ctx, sources)
 	if err != nil && ctx.Err() == nil {
 		if err := l.namespace.Announce(nil); err != nil {
 			glog.Warning(err)

@@ -137,17 +137,6 @@ func (n *Namespace) Close() {
 // Dir is the directory of the namespace's state.
 func (n *Namespace) Dir() string { return n.store.Dir }
 
-// Remembered gives the sources that were last applied, and those of an update that did not finish.
-func (n *Namespace) Remembered() (applied, interrupted []payload.Encoded) {
-	return n.state.Sources, n.state.Next
-}
-
-// Announce records the sources that the next Apply will bring, or with nil, that none are coming.
-func (n *Namespace) Announce(sources []payload.Encoded) error {
-	n.state.Next = sources
-	return n.save()
-}
-
 // Firewall is the packet filter of the last Apply, or nil if that had no rules.
 func (n *Namespace) Firewall() *firewall.Firewall { return n.firewall }
 

@@ -58,7 +58,7 @@ func TestOfAnEarlierNamespaceOnlyAPodsSourcesAreKept(t *testing.T) {
 			store.pod = pod
 			change(&store.namespace)
 			state, err := store.Load()
-			if err != nil || state.Facts != nil || state.Backend != "" || state.Sysctls != nil || (state.Sources != nil) != pod || (state.Next != nil) != pod {
+			if err != nil || state.Facts != nil || state.Backend != "" || state.Sysctls != nil || (state.Sources != nil) != pod || (state.Next != nil) != pod || (state.Fatal != nil) != pod {
 				t.Errorf("%s, in a pod: %t: got %+v, %v", name, pod, state, err)
 			}
 		}
