@@ -52,6 +52,10 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 	in.RunJob(t, flags...)
 	ns := in.Namespace(t)
 	defer in.keepCreating(ns, 50*time.Millisecond)()
+	// These also pass the step that checks the final pod, which may be on another replica, or release, than the first.
+	required := in.Namespace(t, "podplumb.io/require="+newClusterProfile(t, "{filter: {ingress: {default: drop}}}"))
+	in.injects(required)
+	defer in.keepCreating(required, 100*time.Millisecond)()
 
 	loseAReplica := func() {
 		for _, pod := range in.Replicas(t) {
