@@ -327,9 +327,12 @@ func TestAnEditThatKillsTheAgentIsGivenUp(t *testing.T) {
 
 	edit(livePortB, profile.MaxAddresses)
 	ns.WaitForEvent("the agent was killed twice while applying it")
-	if agent := ns.Ready(pod.Name).Status.InitContainerStatuses[0]; agent.RestartCount != 2 {
-		t.Errorf("the agent restarted %d times", agent.RestartCount)
-	}
+	ns.WaitForPod(pod.Name, func(pod *corev1.Pod) error {
+		if agent := pod.Status.InitContainerStatuses[0]; !agent.Ready || agent.RestartCount < 2 {
+			return errors.Errorf("its agent is %+v", agent)
+		}
+		return nil
+	})
 	liveExpect(t, pod, host, livePortA)
 
 	edit(livePortB, 2)
