@@ -89,6 +89,16 @@ func expectProxied(t *testing.T, pod, node *testnet.Host) {
 	}
 }
 
+func bothFamilies(t *testing.T, suffix string) (programs []string) {
+	t.Helper()
+	for _, family := range []string{"iptables-", "ip6tables-"} {
+		program, err := exec.LookPath(family + suffix)
+		must(t, err)
+		programs = append(programs, program)
+	}
+	return programs
+}
+
 func TestBenchApply(t *testing.T) {
 	netsetup, net, state := build(t, "."), testnet.New(t), inMemory(t)
 	empty := filepath.Join(t.TempDir(), "empty.go")
@@ -121,19 +131,24 @@ func TestBenchApply(t *testing.T) {
 	}
 	script := func(variant string) bench.Side {
 		var commands [][]string
-		for _, family := range []string{"iptables-", "ip6tables-"} {
-			program, err := exec.LookPath(family + variant)
-			must(t, err)
+		for _, program := range bothFamilies(t, variant) {
 			for _, rule := range proxyRules {
 				commands = append(commands, append([]string{program, "-t", "nat"}, strings.Fields(rule)...))
 			}
 		}
 		return side(fmt.Sprintf("%d runs of iptables-%s", len(commands), variant), commands...)
 	}
+	restore, ready := build(t, "../../internal/bench/restore"), filepath.Join(t.TempDir(), "rules")
+	must(t, os.WriteFile(ready, []byte("*nat\n"+strings.Join(proxyRules, "\n")+"\nCOMMIT\n"), 0o600))
+	bare := func(variant string) bench.Side {
+		return side("", append([]string{restore, ready}, bothFamilies(t, variant+"-restore")...))
+	}
 	s := bench.Interleave(31, script("nft"), script("legacy"), ours("iptables-nft"), ours("iptables-legacy"), ours("nftables"), ours("auto"),
 		bench.Side{Name: "an empty Go program", Measure: func() float64 { return timed([]string{empty}) }},
-		bench.Side{Measure: func() float64 { return timed([]string{netsetup, "wait", "--help"}) }})
+		bench.Side{Measure: func() float64 { return timed([]string{netsetup, "wait", "--help"}) }},
+		bare("nft"), bare("legacy"))
 	nftScript, legacyScript, compat, legacy, native, auto, floor, start := s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
+	bareCompat, bareLegacy := s[8], s[9]
 	named := bench.Sample{Name: "nftables", Readings: native.Readings}
 	for _, row := range []bench.Row{
 		{What: "`netsetup apply`, start to exit, the transparent proxy, dual stack: nftables", Ours: native, Peer: nftScript, Target: bench.Faster(10)},
@@ -141,6 +156,8 @@ func TestBenchApply(t *testing.T) {
 		{What: "The same: iptables-legacy", Ours: legacy, Peer: legacyScript, Target: bench.Faster(4)},
 		{What: "The same: auto", Ours: auto, Peer: named, Target: bench.AtMost(1.25)},
 		{What: "The floor: `netsetup` starts, prints a help text and exits", Ours: start, Peer: floor},
+		{What: "The floor: a Go program that only starts both `iptables-nft-restore` on ready text", Ours: bareCompat, Peer: nftScript},
+		{What: "The same: iptables-legacy", Ours: bareLegacy, Peer: legacyScript},
 	} {
 		row.Unit = "ms"
 		row.Report(t)
