@@ -100,10 +100,18 @@ func (c Config) attempt(ctx context.Context, kv clientv3.KV, seal *sealer, decid
 	return hold, nil
 }
 
+// unavailable reports whether etcd gave no answer in time. A member is told our deadline, and may notice it first:
+// its error then has a code of its own or, from etcd 3.4, none.
 func unavailable(err error) bool {
+	cause := errors.Cause(err)
+	answer := status.Convert(cause)
+	code := answer.Code()
 	var fromEtcd interface{ Code() codes.Code }
-	return errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.Unavailable ||
-		errors.As(err, &fromEtcd) && fromEtcd.Code() == codes.Unavailable
+	if errors.As(cause, &fromEtcd) {
+		code = fromEtcd.Code()
+	}
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled ||
+		answer.Message() == context.DeadlineExceeded.Error() || answer.Message() == context.Canceled.Error()
 }
 
 // tls returns nil for plain HTTP.
