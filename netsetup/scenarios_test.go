@@ -79,6 +79,10 @@ func TestScenarioVPNServer(t *testing.T) {
 			}
 		}
 		_, _ = serverEnd.Close(), clientEnd.Close()
+		// Another test's child may hold the files until its exec.
+		testnet.Eventually(w.t, "the links are gone", func() bool {
+			return !strings.Contains(w.pod.Run("ip", "link")+client.Run("ip", "link"), "tun0")
+		})
 		w.pod.Sysctl("net.ipv4.ip_forward=0", "net.ipv6.conf.all.forwarding=0")
 
 		w.applyExample("vpn-server")

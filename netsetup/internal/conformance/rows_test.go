@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/podplumb/podplumb/internal/testnet"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -16,7 +17,7 @@ import (
 
 // A row of a table reads "SENDER PROTOCOL TO [KEY=VALUE…] -> OUTCOME [KEY=VALUE…]".
 //
-// Before the arrow, the keys are from, uid, gid, mark, and only=4 or 6 for one family.
+// Before the arrow, the keys are from, uid, gid, mark, wait in seconds, and only=4 or 6 for one family.
 // After it they say what the server saw: at, from, to, original, and mss or mtu.
 // The outcome "unanswered" is a question that got through, and whose answer did not.
 type row struct {
@@ -44,6 +45,7 @@ func parseRows(table string) (rows []row) {
 				probe: testnet.Probe{
 					Proto: protocols[words[1]], To: translate(family, words[2]), From: translate(family, given["from"]),
 					UID: number(given["uid"]), GID: number(given["gid"]), Mark: number(given["mark"]),
+					Wait: time.Duration(number(given["wait"])) * time.Second,
 				},
 			})
 		}

@@ -100,12 +100,13 @@ func (r *rig) expectIPsecToMatch() {
 	}
 	r.apply(r.rules(`filter: {egress: {rules: [{action: drop, ports: [80], ipsec: false}, {action: drop, ports: [81], ipsec: true}]},
 		ingress: {rules: [{action: drop, ports: [80], not: {ipsec: true}}, {action: drop, ports: [81], ipsec: true}]}}`))
-	r.expect(`pod udp 10.1.0.3:80 only=4     -> answered
-		pod udp 10.1.0.3:81 only=4               -> dropped
-		pod udp 10.1.0.1:80                      -> dropped
-		pod udp 10.1.0.1:81                      -> answered
-		wan udp 10.1.0.2:80 only=4 from=10.1.0.3 -> answered
-		wan udp 10.1.0.2:81 only=4 from=10.1.0.3 -> dropped
-		wan udp 10.1.0.2:80 from=10.1.0.1        -> dropped
-		wan udp 10.1.0.2:81 from=10.1.0.1        -> answered`)
+	// The kernel takes a decrypted packet in through a queue of its own, so those rows wait.
+	r.expect(`pod udp 10.1.0.3:80 only=4 wait=60     -> answered
+		pod udp 10.1.0.3:81 only=4                       -> dropped
+		pod udp 10.1.0.1:80                              -> dropped
+		pod udp 10.1.0.1:81                              -> answered
+		wan udp 10.1.0.2:80 only=4 from=10.1.0.3 wait=60 -> answered
+		wan udp 10.1.0.2:81 only=4 from=10.1.0.3 wait=1  -> dropped
+		wan udp 10.1.0.2:80 from=10.1.0.1                -> dropped
+		wan udp 10.1.0.2:81 from=10.1.0.1                -> answered`)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ const TunDevice = "/dev/net/tun"
 // createTun makes a tun link that outlives this process. netlink.LinkAdd would
 // also tie the link to group 0, and then an owner in another group could not open it.
 func createTun(l Link) error {
+	// A child that is forked meanwhile would keep the link busy until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	fd, err := openTun()
 	if err != nil {
 		return err
