@@ -78,11 +78,8 @@ func TestScenarioVPNServer(t *testing.T) {
 				w.t.Errorf("%s: the MSS is %d already", f.name, got.MSS)
 			}
 		}
-		_, _ = serverEnd.Close(), clientEnd.Close()
-		// Another test's child may hold the files until its exec.
-		testnet.Eventually(w.t, "the links are gone", func() bool {
-			return !strings.Contains(w.pod.Run("ip", "link")+client.Run("ip", "link"), "tun0")
-		})
+		w.pod.CloseTun(serverEnd)
+		client.CloseTun(clientEnd)
 		w.pod.Sysctl("net.ipv4.ip_forward=0", "net.ipv6.conf.all.forwarding=0")
 
 		w.applyExample("vpn-server")

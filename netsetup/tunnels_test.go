@@ -22,7 +22,10 @@ func (w *world) tunnel() (down func()) {
 	w.pod.Address("tun0", "10.64.0.2/24", "fd00:64::2/64")
 	ip(w.pod, "route add "+ipv4.outside(10)+" dev tun0; route add "+ipv6.outside(10)+" dev tun0")
 	testnet.Relay(w.t, near, far)
-	return func() { _, _ = near.Close(), far.Close() }
+	return func() {
+		w.pod.CloseTun(near)
+		w.outside.CloseTun(far)
+	}
 }
 
 func TestATunLinkOpensForItsOwnerAlone(t *testing.T) {

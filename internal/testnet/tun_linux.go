@@ -2,6 +2,7 @@ package testnet
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,14 @@ func (h *Host) Tun(name string) (tun *os.File) {
 	h.Do(func() { tun = must(OpenTun(name))(h.net.t) })
 	h.net.t.Cleanup(func() { _ = tun.Close() })
 	return tun
+}
+
+// CloseTun closes the file of a link that Tun made, and waits for the link to go:
+// a child that another test has just forked holds the file until its exec.
+func (h *Host) CloseTun(tun *os.File) {
+	h.net.t.Helper()
+	check(h.net.t, tun.Close())
+	Eventually(h.net.t, tun.Name()+" is gone", func() bool { return !strings.Contains(h.Run("ip", "link"), ": "+tun.Name()+":") })
 }
 
 // Relay makes a tunnel of two tun links, until either is closed or the test
