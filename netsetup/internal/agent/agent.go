@@ -101,13 +101,10 @@ func (a *Agent) Update(ctx context.Context, sources []payload.Encoded) error {
 // SetChallengePort opens a TCP port in the firewall for the server's callback, or with 0 closes it.
 func (a *Agent) SetChallengePort(ctx context.Context, port uint16) error {
 	return a.do(ctx, func(ctx context.Context, l *loop) error {
-		goal, err := converge.NewGoal(a.Sources())
-		if err != nil {
-			return err
-		}
 		before := l.namespace.Given.ChallengePort
 		l.namespace.Given.ChallengePort = port
-		if err = l.apply(ctx, goal); err != nil {
+		err := l.applySources(ctx, a.Sources())
+		if err != nil {
 			l.namespace.Given.ChallengePort = before
 		}
 		return err

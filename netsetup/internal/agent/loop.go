@@ -49,18 +49,17 @@ func (l *loop) start(ctx context.Context, goal converge.Goal) (err error) {
 	if l.routes, err = routing.Watch(); err != nil {
 		return err
 	}
-	applied, interrupted := l.namespace.Remembered()
 	if !l.namespace.Pod {
 		return l.apply(ctx, goal)
 	}
-	if interrupted != nil {
+	if _, interrupted := l.namespace.Remembered(); interrupted != nil {
 		err = l.namespace.LastTry(func(sources []payload.Encoded) error { return l.applySources(ctx, sources) })
 		if err == nil {
 			return nil
 		}
 		glog.Warningf("the update that was under way when the last agent stopped has failed: %v", err)
-		applied, _ = l.namespace.Remembered()
 	}
+	applied, _ := l.namespace.Remembered()
 	if applied == nil {
 		return l.apply(ctx, goal)
 	}
