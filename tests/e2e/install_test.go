@@ -139,16 +139,12 @@ func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
 		"add rule inet "+table+" out ip daddr 10.244.0.0/16 tcp dport 19443 reject with tcp reset").OK()
 	defer func() { cluster.Node.Run(t, "nft", "delete table inet "+table).OK() }()
 
-	// Three at once, each interrupted like a user who has seen enough.
+	// Three at once, each killed by a user who has seen enough.
+	unreachable := func(line string) bool { return strings.Contains(line, "to reach the webhook") }
 	results := make([]string, 3)
 	var racing sync.WaitGroup
 	for i := range results {
-		racing.Go(func() {
-			in.killAt(in.installArgs("--port", "19443"), func(line string) bool {
-				results[i] += line + "\n"
-				return strings.Contains(line, "to reach the webhook")
-			})
-		})
+		racing.Go(func() { results[i], _ = in.signalAt(os.Kill, in.installArgs("--port", "19443"), unreachable) })
 	}
 	racing.Wait()
 	said := strings.Join(results, "")
@@ -157,17 +153,14 @@ func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
 	}
 	in.must(in.leaf().CheckSignatureFrom(in.stored("-ca", "ca.crt")[0]))
 
-	testcluster.Eventually(t, "a run that gets as far as the probe", func() error {
-		result := in.install("--port", "19443", "--timeout", "10s")
-		if result.Code == 0 {
-			return testcluster.Hopeless(errors.New(result.String()))
+	// Until kube-proxy has learnt of the Service, a probe times out instead.
+	testcluster.Eventually(t, "a probe that the firewall refuses", func() error {
+		if said, _ = in.signalAt(os.Interrupt, in.installArgs("--port", "19443"), unreachable); !strings.Contains(said, "connection refused") {
+			return errors.New(said)
 		}
-		if !strings.Contains(result.Stderr, "the probe failed") {
-			return errors.New(result.String())
-		}
-		result.Fails("connection refused", "port 19443", "--port", "--host-network")
 		return nil
 	})
+	in.says(said, "the probe failed", "port 19443", "--port", "--host-network")
 	if _, _, err := ns.DryRun(optedInPod("unharmed")); err != nil || slices.ContainsFunc(in.versions(), func(v string) bool { return strings.Contains(v, "WebhookConfiguration") }) {
 		t.Fatalf("the failed install left a registration: %v %v", err, in.versions())
 	}

@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -56,22 +57,31 @@ func (in installed) run(args ...string) testcluster.Result {
 	return cluster.Podplumb(in.t, in.Args(args...)...)
 }
 
-// killAt runs podplumb, and kills it at the first line of progress that stop picks. It reports whether there was one.
-func (in installed) killAt(args []string, stop func(line string) bool) bool {
+// signalAt runs podplumb to its end, and signals it at the first line of progress that stop picks.
+// It returns all of stderr, and whether there was such a line. Without one, the run must succeed.
+func (in installed) signalAt(signal os.Signal, args []string, stop func(line string) bool) (said string, signalled bool) {
 	in.t.Helper()
 	cmd := cluster.Command(in.t, "podplumb", args...)
 	progress, err := cmd.StderrPipe()
 	in.must(err)
 	in.must(cmd.Start())
-	var said []string
 	for lines := bufio.NewScanner(progress); lines.Scan(); {
-		if said = append(said, lines.Text()); stop(lines.Text()) {
-			_, _ = cmd.Process.Kill(), cmd.Wait()
-			return true
+		if said += lines.Text() + "\n"; !signalled && stop(lines.Text()) {
+			signalled = true
+			in.must(cmd.Process.Signal(signal))
 		}
 	}
-	in.must(errors.Wrap(cmd.Wait(), strings.Join(said, "\n")))
-	return false
+	if err := cmd.Wait(); !signalled {
+		in.must(errors.Wrap(err, said))
+	}
+	return said, signalled
+}
+
+// killAt is signalAt with a signal that leaves no time to clean up.
+func (in installed) killAt(args []string, stop func(line string) bool) bool {
+	in.t.Helper()
+	_, killed := in.signalAt(os.Kill, args, stop)
+	return killed
 }
 
 func (in installed) kubectl(args ...string) testcluster.Result {

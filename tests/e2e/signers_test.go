@@ -137,10 +137,11 @@ func TestAnInstallChangesItsSignerWithoutFailingAPod(t *testing.T) {
 
 	t.Run("a signer that does not deliver is named, and the install stays as it was", func(t *testing.T) {
 		in := in.in(t)
+		const undone = "the previous options are back in force"
 		leaf := in.leaf()
-		in.install("--signer", "podplumb.test/denies", "--approve=false").Fails("signer podplumb.test/denies", "Denied", "the test says so", "leave out --signer")
-		in.install("--signer", "podplumb.test/signs", "--approve=false").Fails("signer podplumb.test/signs", "unknown authority", "--ca-bundle")
-		in.install("--signer", "podplumb.test/silent").Fails("signer podplumb.test/silent has issued nothing", "leave out --signer")
+		in.install("--signer", "podplumb.test/denies", "--approve=false").Fails("signer podplumb.test/denies", "Denied", "the test says so", "leave out --signer", undone)
+		in.install("--signer", "podplumb.test/signs", "--approve=false").Fails("signer podplumb.test/signs", "unknown authority", "--ca-bundle", undone)
+		in.install("--signer", "podplumb.test/silent").Fails("signer podplumb.test/silent has issued nothing", "leave out --signer", undone)
 		in.install("--tls-secret", "absent").Fails("--tls-secret absent", "no such Secret")
 		if status := in.run("status", "-o", "json").OK(); !in.leaf().Equal(leaf) {
 			t.Errorf("the certificate has changed: %s", status)

@@ -3,6 +3,7 @@ package kube
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"time"
 
@@ -113,6 +114,17 @@ func Ref(object *unstructured.Unstructured) string {
 	return strings.ToLower(object.GetKind()) + "/" + object.GetName()
 }
 
+// Refused reports whether the API server has turned a request down, and would do so again.
+// Any other error may pass: a lost connection, a timeout, a conflict or an overload.
+func Refused(err error) bool {
+	var answer apierrors.APIStatus
+	if !errors.As(err, &answer) {
+		return false
+	}
+	code := answer.Status().Code
+	return code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusConflict && code != http.StatusTooManyRequests
+}
+
 // Wait calls check until it has nothing left to wait for, or fails. Each new reason for waiting goes to
 // progress, and the last one into the error when ctx ends.
 func Wait(ctx context.Context, progress func(string), check func() (waitingFor string, err error)) error {
@@ -136,7 +148,7 @@ func Wait(ctx context.Context, progress func(string), check func() (waitingFor s
 	}
 }
 
-// Afterwards returns a short context for cleaning up, which lasts although ctx has ended.
+// Afterwards returns a context for one request that cleans up, which lasts although ctx has ended.
 func Afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 }

@@ -47,13 +47,14 @@ func (r Run) Install(ctx context.Context, o *options.Options, certDir string) er
 			return err
 		}
 	}
-	if err := in.preflight(ctx); err != nil {
+	err := in.preflight(ctx)
+	if err != nil {
 		return err
 	}
-	if previous, err := options.Recorded(ctx, r.Client); err == nil { // one that cannot be read is about to be replaced
-		in.previous = previous
+	if in.previous, err = r.wayBack(ctx); err != nil {
+		return err
 	}
-	for _, step := range []func(context.Context) error{in.removeOldJobs, in.certify, in.rollOut, in.register} {
+	for _, step := range []func(context.Context) error{in.removeOldJobs, in.share, in.certify, in.rollOut, in.register} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -71,50 +72,50 @@ func prerequisites(in deployments.Install) []*unstructured.Unstructured {
 	return objects[:len(objects)-1]
 }
 
-// configure gives the install its rights and its record, which the running replicas follow at once.
-func (r Run) configure(ctx context.Context, o *options.Options) error {
-	var objects []*unstructured.Unstructured
-	if !r.SkipPrerequisites {
-		objects = prerequisites(o.Deployment())
-		// A namespace that somebody else made does not get our labels, so uninstall leaves it.
-		namespace, err := r.Client.Live(ctx, objects[0])
-		if err != nil {
-			return err
-		}
-		if namespace != nil {
-			objects = objects[1:]
-		}
+// share applies what does not depend on the options: the namespace and the CRDs.
+func (in installation) share(ctx context.Context) error {
+	if in.SkipPrerequisites {
+		return nil
 	}
-	credentials, err := o.Credentials()
+	objects := slices.DeleteFunc(prerequisites(in.options.Deployment()), func(o *unstructured.Unstructured) bool { return !shared(o) })
+	// A namespace that somebody else made does not get our labels, so uninstall leaves it.
+	namespace, err := in.Client.Live(ctx, objects[0])
 	if err != nil {
 		return err
 	}
-	return r.apply(ctx, append(append(objects, credentials...), manifest.Of(o.Record()), certs.Board(o.ID))...)
+	if namespace != nil {
+		objects = objects[1:]
+	}
+	return in.apply(ctx, objects...)
+}
+
+// configuration is the install's rights and then its record, which the running replicas follow at once.
+func (r Run) configuration(o *options.Options) []*unstructured.Unstructured {
+	var rights []*unstructured.Unstructured
+	if !r.SkipPrerequisites {
+		rights = slices.DeleteFunc(prerequisites(o.Deployment()), shared)
+	}
+	return append(rights, manifest.Of(o.Record()), certs.Board(o.ID))
 }
 
 // certify gets a serving certificate under the new options. If an upgrade cannot, it puts the old
-// options back, or the replicas would go on trying until the old certificate expired.
-// The Job does not: the old options would lack their rights.
+// options back. The Job does not: the old options would lack their rights.
 func (in installation) certify(ctx context.Context) error {
-	if err := in.configure(ctx, in.options); err != nil {
+	credentials, err := in.options.Credentials()
+	if err != nil {
 		return err
 	}
-	_, err := in.converge(ctx, func(s certs.State) bool { return s.Current })
+	err = in.apply(ctx, append(credentials, in.configuration(in.options)...)...)
+	if kube.Refused(err) { // the way back would be refused too
+		return err
+	}
+	if err == nil {
+		_, err = in.converge(ctx, func(s certs.State) bool { return s.Current })
+	}
 	if err != nil && in.previous != nil && !in.SkipPrerequisites {
-		return in.undo(ctx, err, func(ctx context.Context) error { return in.configure(ctx, in.previous) })
+		return in.reconfigure(ctx, err)
 	}
 	return err
-}
-
-// undo goes back to the previous options after cause, even if that was the end of ctx.
-func (in installation) undo(ctx context.Context, cause error, back func(context.Context) error) error {
-	ctx, cancel := kube.Afterwards(ctx)
-	defer cancel()
-	if err := back(ctx); err != nil {
-		return errors.Wrapf(cause, "the previous options could not be put back (%v), so install them again", err)
-	}
-	in.Progress("the previous options are back in force")
-	return cause
 }
 
 // converge runs passes until one leaves a state that is enough.

@@ -36,10 +36,7 @@ func (in installation) preflight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	objects := slices.Concat(secrets(o.ID, o.Certificates.Written(o.ID)...), credentials, workload.Objects(o), registration.Refs(o.ID), []*unstructured.Unstructured{manifest.Of(o.Record()), certs.Board(o.ID)})
-	if !in.SkipPrerequisites {
-		objects = append(objects, slices.DeleteFunc(prerequisites(o.Deployment()), shared)...)
-	}
+	objects := slices.Concat(secrets(o.ID, o.Certificates.Written(o.ID)...), credentials, workload.Objects(o), registration.Refs(o.ID), in.configuration(o))
 	for _, object := range objects {
 		live, err := in.Client.Live(ctx, object)
 		if err != nil {

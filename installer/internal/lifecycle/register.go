@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pkg/errors"
@@ -11,8 +10,6 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/certs"
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/installer/internal/registration"
-	"github.com/podplumb/podplumb/installer/internal/workload"
-	"github.com/podplumb/podplumb/internal/manifest"
 )
 
 // probePatience covers a Service whose endpoints are slow to reach the control plane's nodes.
@@ -47,8 +44,9 @@ func (in installation) published(ctx context.Context) (certs.State, error) {
 	return in.converge(ctx, func(s certs.State) bool { return s.Published })
 }
 
-func (in installation) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+// probe blames the cluster only for what the API server has answered, and not for a run that ended first.
+func (in installation) probe(run context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(run, probePatience, errors.Errorf("gave up after %s", probePatience))
 	defer cancel()
 	var failure error
 	err := kube.Wait(ctx, in.Progress, func() (string, error) {
@@ -58,18 +56,23 @@ func (in installation) probe(ctx context.Context) error {
 			_, err = in.Client.Apply(ctx, registration.ProbeConfig(in.Client.ID, state.Bundle.PEM()))
 		}
 		if err != nil {
-			failure = firstIfEnded(ctx, failure, nil)
+			if ctx.Err() == nil {
+				failure = nil
+			}
 			return "", err
 		}
-		if err = registration.Probe(ctx, in.Client, in.options); err == nil {
-			return "", nil
+		if err = registration.Probe(ctx, in.Client, in.options); err == nil || ctx.Err() != nil {
+			return "", err
 		}
-		failure = firstIfEnded(ctx, failure, err)
+		if failure = err; errors.Is(err, registration.ErrNotInjected) {
+			return "the API server to load the probe's registration", nil
+		}
 		return "the API server to reach the webhook", nil
 	})
 	switch {
 	case err == nil:
 		in.Progress("a dry-run pod was injected through the API server")
+	case run.Err() != nil && errors.Is(failure, registration.ErrNotInjected): // it may only have needed longer
 	case failure != nil:
 		err = errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
 		if in.previous != nil && registration.Unreachable(failure) {
@@ -77,26 +80,6 @@ func (in installation) probe(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// rollBack brings back the replicas from before an upgrade, since pods may already depend on the
-// webhook. The new certificate stays: it is in use, and the rights are now its.
-func (in installation) rollBack(ctx context.Context, cause error) error {
-	in.previous.Certificates = in.options.Certificates
-	if slices.Equal(in.previous.Args(), in.options.Args()) {
-		return cause
-	}
-	return in.undo(ctx, cause, func(ctx context.Context) error {
-		return in.apply(ctx, append(workload.Objects(in.previous), manifest.Of(in.previous.Record()))...)
-	})
-}
-
-// firstIfEnded keeps a real cause from being replaced by the deadline that it led to.
-func firstIfEnded(ctx context.Context, earlier, latest error) error {
-	if ctx.Err() != nil && earlier != nil {
-		return earlier
-	}
-	return latest
 }
 
 func (in installation) applyRegistrations(ctx context.Context) error {

@@ -23,6 +23,9 @@ const (
 // ErrNotInstalled is the cause of Recorded's error when the cluster has no record of the install.
 var ErrNotInstalled = errors.New("podplumb is not installed")
 
+// UnreadableError is Recorded's error for a record that is damaged, or of a later format.
+type UnreadableError struct{ error }
+
 // record stores the options as flags, the one form of them that can never change.
 // The server takes its certificate options from here and not from its own arguments,
 // so that old and new replicas agree during an upgrade.
@@ -54,7 +57,7 @@ func Recorded(ctx context.Context, c *kube.Client) (*Options, error) {
 	}
 	o, err := parseRecord([]byte(stored.Data[recordKey]))
 	if err != nil {
-		return nil, errors.Wrapf(err, "configmap/%s cannot be read; podplumb install writes it anew", c.ID.Record())
+		return nil, UnreadableError{errors.Wrapf(err, "configmap/%s cannot be read; podplumb install writes it anew", c.ID.Record())}
 	}
 	o.ID = c.ID
 	return o, nil
