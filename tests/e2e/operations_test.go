@@ -51,17 +51,26 @@ func followTheREADME(t *testing.T, c *testcluster.Cluster, image string) {
 	c.Kubectl(t, "delete", "pod/app").OK()
 }
 
+// inventory lists every object but those that Kubernetes alone has written. Some of them, such as the node's Lease, come late.
+func inventory(t *testing.T, c *testcluster.Cluster) (objects []string) {
+	kinds := strings.Fields(c.Kubectl(t, "api-resources", "--verbs=list,delete", "-o", "name").OK())
+	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, "events") })
+	const columns = `jsonpath={range .items[*]}{.kind}/{.metadata.name} {.metadata.managedFields[*].manager}{"\n"}{end}`
+	for line := range strings.Lines(c.Kubectl(t, "get", strings.Join(kinds, ","), "--all-namespaces", "-o", columns).OK()) {
+		words := strings.Fields(line)
+		if slices.ContainsFunc(words[1:], func(writer string) bool { return writer != "kubelet" && !strings.HasPrefix(writer, "kube-") }) {
+			objects = append(objects, words[0])
+		}
+	}
+	return objects
+}
+
 // It has a cluster of its own, since it uses the default names and removes the CRDs.
 func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Private(t)
 	image := c.Image(t)
-	inventory := func() []string {
-		kinds := strings.Fields(c.Kubectl(t, "api-resources", "--verbs=list,delete", "-o", "name").OK())
-		kinds = slices.DeleteFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, "events") })
-		return strings.Fields(c.Kubectl(t, "get", strings.Join(kinds, ","), "--all-namespaces", "-o", "name").OK())
-	}
-	before := inventory()
+	before := inventory(t, c)
 
 	followTheREADME(t, c, image)
 	operations := manualCommands(manualPage(t, "operations.md"))
@@ -77,12 +86,15 @@ func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
 			if strings.Contains(output, "\nwarning") {
 				t.Errorf("a healthy install has a warning:\n%s", output)
 			}
+			if installed := inventory(t, c); !slices.Contains(installed, "Secret/podplumb-ca") || !slices.Contains(installed, "ServiceAccount/podplumb-webhook") {
+				t.Errorf("the inventory does not see the install: %v", installed)
+			}
 			c.Apply(t, `{"apiVersion": "podplumb.io/v1", "kind": "ClusterNetProfile", "metadata": {"name": "kept"}, "spec": {"forwarding": true}}`).OK()
 		}
 	}
 
 	testcluster.Eventually(t, "nothing to be left", func() error {
-		if left := slices.DeleteFunc(inventory(), func(object string) bool { return slices.Contains(before, object) }); len(left) > 0 {
+		if left := slices.DeleteFunc(inventory(t, c), func(object string) bool { return slices.Contains(before, object) }); len(left) > 0 {
 			return errors.Errorf("these are: %v", left)
 		}
 		return nil
