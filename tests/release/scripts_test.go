@@ -51,9 +51,12 @@ func TestWithoutRootMakeTestSaysWhatItLeftOutAndCIFails(t *testing.T) {
 	}
 }
 
-func TestAPartThatFailsFailsMakeTest(t *testing.T) {
-	machine := machineWith(t, map[string]string{"go": "exit 1", "etcd": "true", "gcc": "true"})
-	if stdout, _, err := try(root, append(machine, "scripts/test", "unit")...); err == nil || !strings.Contains(stdout, "unit     FAILED") {
-		t.Errorf("got %v, %s", err, stdout)
+func TestAPartThatFailsFailsMakeTestAndIsRepeatedAtTheEnd(t *testing.T) {
+	for _, failure := range []string{"--- FAIL: TestThis", "a compiler error"} {
+		machine := machineWith(t, map[string]string{"go": "echo '" + failure + "'; exit 1", "etcd": "true", "gcc": "true"})
+		stdout, _, err := try(root, append(machine, "scripts/test", "unit")...)
+		if err == nil || !strings.Contains(stdout, "unit begins\n"+failure+"\n== Summary\nunit     FAILED") {
+			t.Errorf("got %v, %s", err, stdout)
+		}
 	}
 }
