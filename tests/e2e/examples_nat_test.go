@@ -42,7 +42,7 @@ func exampleTransparentProxy(e *example) {
 		}
 	}
 	pod.Expect(probe.Refused, database...)
-	for _, outcome := range pod.DialFrom("proxy", closed...) {
+	for _, outcome := range pod.DialFrom("proxy", probe.Patient, closed...) {
 		if outcome.Verdict != probe.Refused {
 			e.Errorf("the proxy's own connection has looped: %s", outcome)
 		}

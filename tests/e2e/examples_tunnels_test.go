@@ -76,7 +76,7 @@ func exampleKillSwitch(e *example) {
 	e.seenAs(pod.Expect(probe.Answered, provider.Targets()...), netip.MustParseAddr("10.64.0.2"), netip.MustParseAddr("fd00:64::2"))
 
 	down()
-	for _, outcome := range pod.Dial(provider.Targets()...) {
+	for _, outcome := range pod.Dial(probe.Brief, provider.Targets()...) {
 		if outcome.Verdict == probe.Answered {
 			e.Errorf("with the tunnel down, %s", outcome)
 		}
@@ -105,7 +105,7 @@ func exampleSecondNetwork(e *example) {
 	router := attach(pod.Network())
 	e.outside.Expect(e, probe.Answered, pod.Targets()...)
 	testcluster.Eventually(e, "the routes through net1", func() error {
-		for _, outcome := range router.Dial(e, second...) {
+		for _, outcome := range router.Dial(e, probe.Brief, second...) {
 			if outcome.Verdict != probe.Answered {
 				return errors.New(outcome.String())
 			}

@@ -72,7 +72,7 @@ func liveAwait(t *testing.T, pod *testcluster.Pod, host *testcluster.Host, open 
 	network := pod.Network()
 	testcluster.Eventually(t, "the edit to reach "+pod.Name, func() error {
 		// Legacy iptables writes one family after the other.
-		for _, outcome := range network.Dial(t, probe.TCP(host.IPv4, open), probe.TCP(host.IPv6, open)) {
+		for _, outcome := range network.Dial(t, probe.Brief, probe.TCP(host.IPv4, open), probe.TCP(host.IPv6, open)) {
 			if outcome.Verdict != probe.Answered {
 				return errors.New(outcome.String())
 			}
@@ -160,7 +160,7 @@ func liveHammer(t *testing.T, pod *testcluster.Pod, host *testcluster.Host) (sto
 		for pace := time.Tick(5 * time.Millisecond); ; {
 			_ = network.Do(func() error {
 				for port, want := range map[uint16]probe.Verdict{livePortAlways: probe.Answered, livePortNever: probe.Refused} {
-					if got := probe.Dial(probe.TCP(host.IPv4, port)); got.Verdict != want {
+					if got := probe.Dial(probe.TCP(host.IPv4, port), want.Patience()); got.Verdict != want {
 						t.Errorf("%s, during an edit: %s", pod.Name, got)
 					}
 				}

@@ -59,4 +59,8 @@ mount_cgroups() {
       *) mkdir "$name" && mount -t cgroup -o "$controllers" cgroup "$name" ;;
     esac
   done </proc/self/cgroup
+  # On v1 all pods together would weigh as much as one of the daemons' threads.
+  for name in /sys/fs/cgroup/*/cpu.shares; do
+    [ ! -e "$name" ] || { mkdir "${name%/*}/k8s.io" && echo 4096 >"${name%/*}/k8s.io/cpu.shares"; }
+  done
 }

@@ -1,13 +1,14 @@
 // Command probe is the app in test pods: it answers packets, and sends them.
 //
-//	probe serve [PORT...]          answer over TCP and UDP until SIGTERM
-//	probe dial [-json] TARGET...   try tcp/ADDRESS:PORT or udp/ADDRESS:PORT, all at once
-//	probe tun LINK                 attach to a tun link, and let go
+//	probe serve [PORT...]                         answer over TCP and UDP until SIGTERM
+//	probe dial [-json] [-patience 3s] TARGET...   try tcp/ADDRESS:PORT or udp/ADDRESS:PORT, all at once
+//	probe tun LINK                                attach to a tun link, and let go
 package main
 
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -32,20 +33,10 @@ func run(args []string) error {
 		return serve(args[1:])
 	case len(args) == 2 && args[0] == "tun":
 		return attach(args[1])
-	case len(args) > 1 && args[0] == "dial" && args[1] == "-json":
-		outcomes, err := dial(args[2:])
-		if err != nil {
-			return err
-		}
-		return json.NewEncoder(os.Stdout).Encode(outcomes)
 	case len(args) > 1 && args[0] == "dial":
-		outcomes, err := dial(args[1:])
-		for _, outcome := range outcomes {
-			fmt.Println(outcome)
-		}
-		return err
+		return dial(args[1:])
 	}
-	return errors.New("usage: probe serve [PORT...] | probe dial [-json] TARGET [TARGET...] | probe tun LINK")
+	return errors.New("usage: probe serve [PORT...] | probe dial [-json] [-patience DURATION] TARGET [TARGET...] | probe tun LINK")
 }
 
 func serve(ports []string) error {
@@ -61,16 +52,28 @@ func serve(ports []string) error {
 	return nil
 }
 
-func dial(args []string) ([]probe.Outcome, error) {
-	outcomes := make([]probe.Outcome, len(args))
+func dial(args []string) error {
+	flags := flag.NewFlagSet("dial", flag.ContinueOnError)
+	asJSON := flags.Bool("json", false, "print JSON")
+	patience := flags.Duration("patience", probe.Patient, "how long to wait for an answer")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	outcomes := make([]probe.Outcome, flags.NArg())
 	var running sync.WaitGroup
-	for i, arg := range args {
+	for i, arg := range flags.Args() {
 		target, err := probe.ParseTarget(arg)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		running.Go(func() { outcomes[i] = probe.Dial(target) })
+		running.Go(func() { outcomes[i] = probe.Dial(target, *patience) })
 	}
 	running.Wait()
-	return outcomes, nil
+	if *asJSON {
+		return json.NewEncoder(os.Stdout).Encode(outcomes)
+	}
+	for _, outcome := range outcomes {
+		fmt.Println(outcome)
+	}
+	return nil
 }

@@ -16,8 +16,12 @@ import (
 	"github.com/pkg/errors"
 )
 
-// patience is how long a packet may go unanswered before it counts as dropped.
-const patience = 3 * time.Second
+// How long a packet may go unanswered before it counts as dropped. On a busy machine either end can be kept
+// waiting for seconds, so only a caller that expects silence, or will try again, may be brief.
+const (
+	Brief   = 3 * time.Second
+	Patient = time.Minute
+)
 
 // Target is a port to send to. Its text form is "tcp/192.0.2.1:80".
 type Target struct {
@@ -62,6 +66,14 @@ const (
 	Silent   Verdict = "silent"
 )
 
+// Patience is how long to wait for this verdict.
+func (v Verdict) Patience() time.Duration {
+	if v == Silent {
+		return Brief
+	}
+	return Patient
+}
+
 // Outcome is the result of one Dial.
 type Outcome struct {
 	Target  Target
@@ -78,8 +90,8 @@ func (o Outcome) String() string {
 }
 
 // Dial asks a probe server who is calling. The socket is made on the calling thread, and so in its network namespace.
-func Dial(target Target) Outcome {
-	seenAs, err := ask(target)
+func Dial(target Target, patience time.Duration) Outcome {
+	seenAs, err := ask(target, patience)
 	switch {
 	case err == nil:
 		return Outcome{Target: target, Verdict: Answered, SeenAs: seenAs}
@@ -93,7 +105,7 @@ func Dial(target Target) Outcome {
 	return Outcome{Target: target, Verdict: Refused, Error: cause.Error()}
 }
 
-func ask(target Target) (netip.Addr, error) {
+func ask(target Target, patience time.Duration) (netip.Addr, error) {
 	conn, err := (&net.Dialer{Timeout: patience}).Dial(target.Proto, target.Addr.String())
 	if err != nil {
 		return netip.Addr{}, err

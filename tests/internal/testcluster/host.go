@@ -55,7 +55,7 @@ func (c *Cluster) Host(t testing.TB, ports ...uint16) *Host {
 		h.serve(h.IPv6, port)
 	}
 	Eventually(t, "the host's link", func() error {
-		for _, outcome := range c.Node.Dial(t, probe.UDP(h.IPv4, Port), probe.UDP(h.IPv6, Port)) {
+		for _, outcome := range c.Node.Dial(t, probe.Brief, probe.UDP(h.IPv4, Port), probe.UDP(h.IPv6, Port)) {
 			if outcome.Verdict != probe.Answered {
 				return errors.New(outcome.String())
 			}

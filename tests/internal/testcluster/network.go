@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pkg/errors"
 	"github.com/vishvananda/netns"
@@ -98,13 +99,13 @@ func (n *Network) command(args ...string) *exec.Cmd {
 func (n *Network) File() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), int(n.handle)) }
 
 // Dial tries all the targets at once.
-func (n *Network) Dial(t testing.TB, targets ...probe.Target) []probe.Outcome {
+func (n *Network) Dial(t testing.TB, patience time.Duration, targets ...probe.Target) []probe.Outcome {
 	t.Helper()
 	outcomes := make([]probe.Outcome, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
 		running.Go(func() {
-			if err := n.Do(func() error { outcomes[i] = probe.Dial(target); return nil }); err != nil {
+			if err := n.Do(func() error { outcomes[i] = probe.Dial(target, patience); return nil }); err != nil {
 				t.Error(err)
 			}
 		})
@@ -116,7 +117,7 @@ func (n *Network) Dial(t testing.TB, targets ...probe.Target) []probe.Outcome {
 // Expect is Dial, and requires the same verdict for every target.
 func (n *Network) Expect(t testing.TB, want probe.Verdict, targets ...probe.Target) []probe.Outcome {
 	t.Helper()
-	return expect(t, want, n.Dial(t, targets...))
+	return expect(t, want, n.Dial(t, want.Patience(), targets...))
 }
 
 func expect(t testing.TB, want probe.Verdict, outcomes []probe.Outcome) []probe.Outcome {

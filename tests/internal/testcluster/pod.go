@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
@@ -179,27 +180,29 @@ func (p *Pod) Network() *Network {
 }
 
 // Dial tries all the targets at once, from the pod's first container.
-func (p *Pod) Dial(targets ...probe.Target) []probe.Outcome {
+func (p *Pod) Dial(patience time.Duration, targets ...probe.Target) []probe.Outcome {
 	p.t.Helper()
-	return p.DialFrom(p.Spec.Containers[0].Name, targets...)
+	return p.DialFrom(p.Spec.Containers[0].Name, patience, targets...)
 }
 
 // DialFrom is Dial from another container, and so as its user.
-func (p *Pod) DialFrom(container string, targets ...probe.Target) (outcomes []probe.Outcome) {
+func (p *Pod) DialFrom(container string, patience time.Duration, targets ...probe.Target) (outcomes []probe.Outcome) {
 	p.t.Helper()
-	check(p.t, json.Unmarshal([]byte(p.Exec(container, DialCommand(targets...)...).OK()), &outcomes))
+	check(p.t, json.Unmarshal([]byte(p.Exec(container, dialCommand(patience, targets)...).OK()), &outcomes))
 	return outcomes
 }
 
 // Expect is Dial, and requires the same verdict for every target.
 func (p *Pod) Expect(want probe.Verdict, targets ...probe.Target) []probe.Outcome {
 	p.t.Helper()
-	return expect(p.t, want, p.Dial(targets...))
+	return expect(p.t, want, p.Dial(want.Patience(), targets...))
 }
 
 // DialCommand is a command for a container of AppImage, such as an init container. Pod.Dialled reads its result.
-func DialCommand(targets ...probe.Target) []string {
-	command := []string{"probe", "dial", "-json"}
+func DialCommand(targets ...probe.Target) []string { return dialCommand(probe.Patient, targets) }
+
+func dialCommand(patience time.Duration, targets []probe.Target) []string {
+	command := []string{"probe", "dial", "-json", "-patience", patience.String()}
 	for _, target := range targets {
 		command = append(command, target.String())
 	}
