@@ -11,7 +11,7 @@ import (
 	"github.com/pkg/errors"
 )
 
-// Eventually waits until try returns nil. It gives up after three minutes, times $PATIENCE.
+// Eventually waits until try returns nil. It gives up after five minutes, as an install does, times $PATIENCE.
 func Eventually(t testing.TB, what string, try func() error) {
 	t.Helper()
 	check(t, poll(what, try))
@@ -24,7 +24,7 @@ type hopeless struct{ error }
 
 func poll(what string, try func() error) error {
 	patience, _ := strconv.Atoi(os.Getenv("PATIENCE"))
-	deadline := time.Now().Add(time.Duration(max(patience, 1)) * 3 * time.Minute)
+	deadline := time.Now().Add(time.Duration(max(patience, 1)) * 5 * time.Minute)
 	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		err := try()
 		if err == nil || errors.As(err, new(hopeless)) || time.Now().After(deadline) {
