@@ -15,19 +15,20 @@ import (
 	"github.com/podplumb/podplumb/tests/internal/testcluster"
 )
 
+var firewallModes = []string{"auto", "nftables", "iptables", "iptables-nft", "iptables-legacy"}
+
 // Each gateway's own first init container looks and dials as its first act, and then never ends.
 // So all that the test sees was there before that container, and no app container ever runs.
 func TestAnnotationsHoldBeforeTheFirstInitContainerInEachMode(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
-	modes := []string{"auto", "nftables", "iptables", "iptables-nft", "iptables-legacy"}
 	const sysctls = "cat /proc/sys/net/core/somaxconn /proc/sys/net/ipv4/tcp_keepalive_time"
 	onNode := cluster.Node.Run(t, "sh", "-c", sysctls).OK()
 
 	denied := cluster.Host(t)
 	neighbours := map[string][]netip.Addr{}
 	v4, v6 := denied.IPv4, denied.IPv6
-	for _, mode := range modes {
+	for _, mode := range firewallModes {
 		v4, v6 = v4.Next(), v6.Next()
 		denied.Claim(v4)
 		denied.Claim(v6)
@@ -49,7 +50,7 @@ func TestAnnotationsHoldBeforeTheFirstInitContainerInEachMode(t *testing.T) {
 
 	gateways := map[string]*testcluster.Pod{}
 	var routes []string
-	for _, mode := range modes {
+	for _, mode := range firewallModes {
 		gateway := ns.Initializing(mode, "first")
 		gateways[mode] = gateway
 		routes = append(routes, fmt.Sprint(neighbours[mode][0], " via ", gateway.IPv4), fmt.Sprint(neighbours[mode][1], " via ", gateway.IPv6))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podplumb/podplumb/tests/internal/probe"
@@ -19,6 +20,16 @@ import (
 )
 
 var stepNoise = regexp.MustCompile(`/\S+|[0-9].*`)
+
+func optedInPodsOfEachMode() []*corev1.Pod {
+	pods := []*corev1.Pod{optedInPod("default")}
+	for _, mode := range firewallModes {
+		pod := optedInPod(mode)
+		pod.Annotations["podplumb.io/firewall-mode"] = mode
+		pods = append(pods, pod)
+	}
+	return pods
+}
 
 func TestAnInstallFromItsFirstRunToItsRemoval(t *testing.T) {
 	t.Parallel()
@@ -73,8 +84,10 @@ func TestAnInstallFromItsFirstRunToItsRemoval(t *testing.T) {
 	step("with every replica down, Fail blocks only the pods that opted in", func(t *testing.T, in installed) {
 		in.Scale(t, 0)
 		ns := ns.For(t)
-		if _, _, err := ns.DryRun(optedInPod("annotated")); err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
-			t.Errorf("an opted-in pod got %v", err)
+		for _, pod := range optedInPodsOfEachMode() {
+			if _, _, err := ns.DryRun(pod); err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
+				t.Errorf("the opted-in pod %s got %v", pod.Name, err)
+			}
 		}
 		if _, _, err := ns.DryRun(testcluster.AppPod("plain", "example.com/note", "x")); err != nil {
 			t.Errorf("a pod that did not opt in got %v", err)
@@ -92,6 +105,11 @@ func TestAnInstallFromItsFirstRunToItsRemoval(t *testing.T) {
 		in.RunJob(t, "--replicas", "1", "--failure-policy", " ignore ")
 		in.injects(ns)
 		in.Scale(t, 0)
+		for _, pod := range optedInPodsOfEachMode() {
+			if _, _, err := ns.DryRun(pod); err != nil {
+				t.Errorf("the opted-in pod %s got %v", pod.Name, err)
+			}
+		}
 		if pod, err := ns.Create(optedInPod("missed")); err != nil || isInjected(pod) || !in.leaf().Equal(leaf) {
 			t.Fatalf("want an uninjected pod, and the certificate kept: %v", err)
 		}
