@@ -1,20 +1,16 @@
 package inspect
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/internal/annotation"
@@ -124,32 +120,6 @@ func stepOf(pod *corev1.Pod, container string) Step {
 		step.Message = cmp.Or(status.State.Waiting.Message, status.State.Waiting.Reason)
 	}
 	return step
-}
-
-func askAgent(ctx context.Context, c *kube.Client, pod *corev1.Pod) (*podstatus.Report, error) {
-	url := c.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{
-			Container: payload.AgentContainer, Command: []string{"netsetup", "status", "-o", "json"}, Stdout: true, Stderr: true,
-		}, scheme.ParameterCodec).URL()
-	websocket, err := remotecommand.NewWebSocketExecutor(c.Config, http.MethodGet, url.String())
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	spdy, err := remotecommand.NewSPDYExecutor(c.Config, http.MethodPost, url)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	// Kubernetes 1.29 speaks only SPDY, and some proxies only WebSocket. The command is safe to run twice.
-	var stdout, stderr bytes.Buffer
-	exec, err := remotecommand.NewFallbackExecutor(websocket, spdy, func(error) bool { return stdout.Len()+stderr.Len() == 0 })
-	if err == nil {
-		err = exec.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr})
-	}
-	// On drift the command fails, and still prints its report.
-	if err != nil && stdout.Len() == 0 {
-		return nil, errors.Errorf("running netsetup status in %s: %s", payload.AgentContainer, cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
-	}
-	return podstatus.Decode(stdout.Bytes())
 }
 
 // OK is false if the pod lacks something that it asked for.
