@@ -226,7 +226,7 @@ func TestAgentsPassTheChallengeAndOutlastTheirServer(t *testing.T) {
 		[]byte(`{"spec":{"schedulingGates":null}}`), metav1.PatchOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	early.Shell("kill -9 $(pidof netsetup)")
+	early.ExecOnce("app", "sh", "-ec", "kill -9 $(pidof netsetup)").OK()
 	early.Network().Run(t, "nft", "flush ruleset").OK()
 	ns.WaitForPod("early", func(pod *corev1.Pod) error {
 		if agent := pod.Status.InitContainerStatuses[0]; agent.RestartCount == 0 || agent.State.Running == nil {

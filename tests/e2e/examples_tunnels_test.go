@@ -38,7 +38,7 @@ func exampleVPNServer(e *example) {
 	if e.capabilities(pod, "vpn")&capNetAdmin == 0 || e.capabilities(pod, "exporter")&capNetAdmin != 0 {
 		e.Error("NET_ADMIN is not the vpn container's alone")
 	}
-	pod.Exec("vpn", "probe", "tun", "tun0").OK()
+	pod.ExecOnce("vpn", "probe", "tun", "tun0").OK()
 	e.plain.Exec("app", "probe", "tun", "tun0").Fails("/dev/net/tun")
 
 	e.tunnel(pod.Network(), client.Network)
@@ -127,6 +127,6 @@ func TestAnAppWithNoPrivilegeOpensTheTunLinkThatItOwns(t *testing.T) {
 	manifest.Spec.Containers = append(manifest.Spec.Containers,
 		corev1.Container{Name: "other", Image: testcluster.AppImage, Command: []string{"probe", "serve"}, SecurityContext: as(1001)})
 	pod := ns.Start(manifest)
-	pod.Exec("app", "probe", "tun", "tun0").OK()
+	pod.ExecOnce("app", "probe", "tun", "tun0").OK()
 	pod.Exec("other", "probe", "tun", "tun0").Fails("operation not permitted")
 }

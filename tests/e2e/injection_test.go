@@ -41,8 +41,8 @@ func TestAnInjectedPodIsStillTheAppsPod(t *testing.T) {
 
 	pod.Expect(probe.Refused, probe.TCP(host.IPv4, testcluster.Port))
 	wantPhrases(t, "kubectl logs", ns.Kubectl("logs", pod.Name).OK(), "serving")
-	if user := ns.Kubectl("exec", pod.Name, "--", "id", "-u").OK(); user != "1000" {
-		t.Errorf("kubectl exec ran as %s, want the app's user", user)
+	if result := ns.Kubectl("exec", pod.Name, "--", "sh", "-xc", `[ "$(id -u)" = 1000 ]`); result.Code != 0 {
+		t.Errorf("kubectl exec did not run as the app's user: %s", result)
 	}
 	const changeLink = "ip link set lo mtu 9000"
 	wantPhrases(t, "vpn", pod.Exec("vpn", "sh", "-ec", changeLink+"; env").OK(),

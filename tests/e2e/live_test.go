@@ -367,7 +367,7 @@ spec:
 	})
 	pod := ns.Ready(name)
 	liveAwaitLease(t, in, pod.Pod, true)
-	pod.Exec("app", "touch", "/dev/shm/done") // its status races with the container's end
+	pod.ExecOnce("app", "touch", "/dev/shm/done") // its status races with the container's end
 	ns.WaitForJob("once")
 	liveAwaitLease(t, in, pod.Pod, false)
 }

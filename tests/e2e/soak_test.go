@@ -72,8 +72,9 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 			}
 			return nil
 		})
-		if age := after.NotBefore.Sub(before.NotBefore); age < 39*time.Second {
-			t.Errorf("a certificate of one minute was renewed after %s", age)
+		age := after.NotBefore.Sub(before.NotBefore)
+		if t.Logf("a certificate of one minute was renewed after %s", age); age < 39*time.Second {
+			t.Error("that is before two thirds of its life")
 		}
 		return after
 	}

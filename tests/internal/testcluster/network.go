@@ -158,9 +158,13 @@ func (n *Network) relay(ctx context.Context, near net.Conn, address string) {
 	if err != nil {
 		return
 	}
+	defer far.Close()
+	// Only the writing half is closed, so that the last that far has said still reaches near.
 	go func() {
-		defer far.Close()
 		_, _ = io.Copy(far, near)
+		if tcp, ok := far.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite()
+		}
 	}()
 	_, _ = io.Copy(near, far)
 }

@@ -120,8 +120,20 @@ func firstFailure(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return nil
 }
 
-// Exec runs a command in a container.
-func (p *Pod) Exec(container string, command ...string) Result {
+// Exec runs a command that prints something, and is safe to repeat. On a busy node a short command's output
+// can be lost on its way, with no error, so it is run again if nothing came.
+func (p *Pod) Exec(container string, command ...string) (result Result) {
+	p.t.Helper()
+	for range 3 {
+		if result = p.ExecOnce(container, command...); result.Stdout+result.Stderr != "" {
+			break
+		}
+	}
+	return result
+}
+
+// ExecOnce runs a command in one of the pod's containers, for its effect or its exit status.
+func (p *Pod) ExecOnce(container string, command ...string) Result {
 	p.t.Helper()
 	options := &corev1.PodExecOptions{Container: container, Command: command, Stdout: true, Stderr: true}
 	request := p.cluster.Client.CoreV1().RESTClient().Post().Namespace(p.Namespace).Resource("pods").Name(p.Name).
@@ -140,7 +152,7 @@ func (p *Pod) Exec(container string, command ...string) Result {
 	return result
 }
 
-// Shell runs a script in the pod's first container, requires success, and returns its output.
+// Shell is Exec for a script in the pod's first container. It requires success, and returns the output.
 func (p *Pod) Shell(script string) string {
 	p.t.Helper()
 	return p.Exec(p.Spec.Containers[0].Name, "sh", "-ec", script).OK()
