@@ -160,22 +160,37 @@ func TestRacingInstallersAndAControlPlaneThatCannotReachThem(t *testing.T) {
 		}
 		return nil
 	})
-	in.says(said, "the probe failed", "port 19443", "--port", "--host-network")
+	in.says(said, "podplumb: the probe failed", "port 19443", "--port", "--host-network")
 	if _, _, err := ns.DryRun(optedInPod("unharmed")); err != nil || slices.ContainsFunc(in.versions(), func(v string) bool { return strings.Contains(v, "WebhookConfiguration") }) {
 		t.Fatalf("the failed install left a registration: %v %v", err, in.versions())
 	}
 
 	// A Job that is still trying other flags must not outlast the run that mends them.
 	cluster.Apply(t, cluster.Podplumb(t, append([]string{"manifests"}, in.Flags(t, "--image", "localhost/absent:1")...)...).OK()).OK()
-	in.install("--port", "19443", "--agent-port", "19444", "--metrics-port", "19080", "--host-network").OK()
+	reachable := []string{"--port", "19443", "--agent-port", "19444", "--metrics-port", "19080", "--host-network"}
+	in.install(reachable...).OK()
 	in.injects(ns)
-	if jobs, policy := in.kubectl("get", "jobs", "-o", "name").OK(), in.Replicas(t)[0].Spec.DNSPolicy; jobs != "" || policy != "ClusterFirstWithHostNet" {
+	if jobs, policy := in.kubectl("get", "jobs", "-o", "name").OK(), in.replica().Spec.DNSPolicy; jobs != "" || policy != "ClusterFirstWithHostNet" {
 		t.Errorf("the Jobs are %q, and the DNS policy is %s", jobs, policy)
 	}
 
 	// An upgrade to where the control plane cannot reach is undone.
 	in.install("--port", "19443").Fails("the probe failed", "the previous options are back in force")
 	in.injects(ns)
+
+	// A Job that is stopped in its probe goes back too, and the run that replaces it waits for that.
+	cluster.Apply(t, cluster.Podplumb(t, append([]string{"manifests"}, in.Flags(t, "--replicas", "1", "--port", "19443")...)...).OK()).OK()
+	testcluster.Eventually(t, "the Job's probe", func() error {
+		if log := in.kubectl("logs", "-l", "job-name", "--tail=-1"); !unreachable(log.Stdout) {
+			return errors.New(log.String())
+		}
+		return nil
+	})
+	in.install(append(reachable, "--failure-policy", "Ignore")...).OK()
+	if pods := in.kubectl("get", "pods", "-l", "job-name", "--field-selector", "status.phase=Running", "-o", "name").OK(); pods != "" {
+		t.Errorf("the Job's pod has outlasted the run: %s", pods)
+	}
+	in.says(in.run("status", "-o", "json").OK(), "--failure-policy=Ignore", "--host-network")
 
 	// Helm removes an install with the Job's rights.
 	asJob := filepath.Join(t.TempDir(), "kubeconfig")

@@ -145,6 +145,18 @@ func (in installed) trustsOnly(ca *x509.Certificate) {
 	})
 }
 
+// replica returns a replica that is not stopping. One that has stopped stays listed for a moment.
+func (in installed) replica() corev1.Pod {
+	in.t.Helper()
+	for _, pod := range in.Replicas(in.t) {
+		if pod.DeletionTimestamp == nil {
+			return pod
+		}
+	}
+	in.t.Fatal("there is no replica")
+	return corev1.Pod{}
+}
+
 func (in installed) requests() []certificatesv1.CertificateSigningRequest {
 	in.t.Helper()
 	list, err := cluster.Client.CertificatesV1().CertificateSigningRequests().List(in.t.Context(), metav1.ListOptions{LabelSelector: "app=" + in.Name})

@@ -31,14 +31,14 @@ func TestTheTrustStoreGivesAnInstallItsCAAndGivesItBackAfterALoss(t *testing.T) 
 	store := slices.Concat(etcd.Flags(), []string{"--trust-store", "etcd", "--trust-token-file", token})
 
 	// The node reaches both etcd and the API server.
-	podplumb := func(args ...string) {
+	podplumb := func(args ...string) testcluster.Result {
 		t.Helper()
 		cluster.Podplumb(t, "version").OK() // builds it
-		cluster.OnNode(t, append([]string{filepath.Join(testcluster.Root(), "bin/podplumb")}, args...)...).OK()
+		return cluster.OnNode(t, append([]string{filepath.Join(testcluster.Root(), "bin/podplumb")}, args...)...)
 	}
 	wantCA := func(file string) {
 		t.Helper()
-		podplumb(append([]string{"trust", "sync", "--name", install.Name, "--dir", dir}, store...)...)
+		podplumb(append([]string{"trust", "sync", "--name", install.Name, "--dir", dir}, store...)...).OK()
 		want, err := os.ReadFile(filepath.Join(dir, file))
 		if err != nil {
 			t.Fatal(err)
@@ -56,10 +56,16 @@ func TestTheTrustStoreGivesAnInstallItsCAAndGivesItBackAfterALoss(t *testing.T) 
 	install.RunJob(t, append(store, "--replicas", "1")...)
 	wantCA("ca.crt")
 
-	podplumb(install.Args("rotate-ca")...)
+	// An upgrade with the wrong token does not cost the install its own.
+	wrong := filepath.Join(dir, "wrong")
+	if err := os.WriteFile(wrong, []byte("open barley\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	podplumb(installed{install, t}.installArgs(append(store, "--trust-token-file", wrong)...)...).Fails("the token does not open it", "back in force")
+	podplumb(install.Args("rotate-ca")...).OK()
 	wantCA("ca-2.crt")
 
-	podplumb(install.Args("uninstall")...)
+	podplumb(install.Args("uninstall")...).OK()
 	// This time the credentials' Secret is made by hand, as the docs say.
 	cluster.Kubectl(t, "create", "namespace", install.SystemNamespace).OK()
 	t.Cleanup(func() { cluster.Kubectl(t, "delete", "namespace", install.SystemNamespace, "--wait=false").OK() })

@@ -93,16 +93,7 @@ func (d *doctor) install(ctx context.Context) (_ Finding, err error) {
 }
 
 // reinstall is the fix for anything that the installer makes.
-func (d *doctor) reinstall() string {
-	command := "podplumb install"
-	for _, arg := range d.options.Args() {
-		if strings.ContainsAny(arg, " !()*?[") {
-			arg = "'" + arg + "'"
-		}
-		command += " " + arg
-	}
-	return command
-}
+func (d *doctor) reinstall() string { return d.options.Command() }
 
 func (d *doctor) logs() string {
 	return fmt.Sprintf("kubectl logs -n %s deployment/%s-webhook", d.client.ID.Namespace, d.client.ID.Name)

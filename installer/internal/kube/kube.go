@@ -125,6 +125,14 @@ func Refused(err error) bool {
 	return code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusConflict && code != http.StatusTooManyRequests
 }
 
+// Outwait makes an error that may pass into a reason for Wait to try again.
+func Outwait(ctx context.Context, err error) (waitingFor string, _ error) {
+	if err == nil || ctx.Err() != nil || Refused(err) {
+		return "", err
+	}
+	return "an error to pass: " + err.Error(), nil
+}
+
 // Wait calls check until it has nothing left to wait for, or fails. Each new reason for waiting goes to
 // progress, and the last one into the error when ctx ends.
 func Wait(ctx context.Context, progress func(string), check func() (waitingFor string, err error)) error {

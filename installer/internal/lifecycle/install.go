@@ -51,10 +51,13 @@ func (r Run) Install(ctx context.Context, o *options.Options, certDir string) er
 	if err != nil {
 		return err
 	}
+	if err := in.removeOldJobs(ctx); err != nil {
+		return err
+	}
 	if in.previous, err = r.wayBack(ctx); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{in.removeOldJobs, in.share, in.certify, in.rollOut, in.register} {
+	for _, step := range []func(context.Context) error{in.share, in.certify, in.rollOut, in.register} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -105,15 +108,15 @@ func (in installation) certify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = in.apply(ctx, append(credentials, in.configuration(in.options)...)...)
-	if kube.Refused(err) { // the way back would be refused too
+	replaced, err := in.replaced(ctx, credentials)
+	if err != nil {
 		return err
 	}
-	if err == nil {
+	if err = in.apply(ctx, append(credentials, in.configuration(in.options)...)...); err == nil {
 		_, err = in.converge(ctx, func(s certs.State) bool { return s.Current })
 	}
 	if err != nil && in.previous != nil && !in.SkipPrerequisites {
-		return in.reconfigure(ctx, err)
+		return in.reconfigure(ctx, err, replaced)
 	}
 	return err
 }

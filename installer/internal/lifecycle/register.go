@@ -44,7 +44,7 @@ func (in installation) published(ctx context.Context) (certs.State, error) {
 	return in.converge(ctx, func(s certs.State) bool { return s.Published })
 }
 
-// probe blames the cluster only for what the API server has answered, and not for a run that ended first.
+// probe blames the cluster only for what admission has answered, and not for a run that ended first.
 func (in installation) probe(run context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(run, probePatience, errors.Errorf("gave up after %s", probePatience))
 	defer cancel()
@@ -56,13 +56,10 @@ func (in installation) probe(run context.Context) error {
 			_, err = in.Client.Apply(ctx, registration.ProbeConfig(in.Client.ID, state.Bundle.PEM()))
 		}
 		if err != nil {
-			if ctx.Err() == nil {
-				failure = nil
-			}
-			return "", err
+			return kube.Outwait(ctx, err)
 		}
-		if err = registration.Probe(ctx, in.Client, in.options); err == nil || ctx.Err() != nil {
-			return "", err
+		if err = registration.Probe(ctx, in.Client, in.options); !registration.Answered(err) {
+			return kube.Outwait(ctx, err)
 		}
 		if failure = err; errors.Is(err, registration.ErrNotInjected) {
 			return "the API server to load the probe's registration", nil
@@ -72,12 +69,14 @@ func (in installation) probe(run context.Context) error {
 	switch {
 	case err == nil:
 		in.Progress("a dry-run pod was injected through the API server")
-	case run.Err() != nil && errors.Is(failure, registration.ErrNotInjected): // it may only have needed longer
-	case failure != nil:
-		err = errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
-		if in.previous != nil && registration.Unreachable(failure) {
-			return in.rollBack(ctx, err)
-		}
+		return nil
+	// An error of another kind ended the wait, or the API server may only have needed longer.
+	case failure == nil, ctx.Err() == nil && !registration.Unreachable(failure), run.Err() != nil && errors.Is(failure, registration.ErrNotInjected):
+		return err
+	}
+	err = errors.Errorf("the probe failed, so the webhook's registration was left as it was: %v\nTo fix it, %s", failure, registration.Advice(failure, in.options))
+	if in.previous != nil && registration.Unreachable(failure) {
+		return in.rollBack(ctx, err)
 	}
 	return err
 }

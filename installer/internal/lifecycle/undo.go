@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/podplumb/podplumb/installer/internal/kube"
@@ -28,35 +29,49 @@ func (r Run) wayBack(ctx context.Context) (*options.Options, error) {
 	return previous, err
 }
 
-// reconfigure gives the replicas their rights and their record from before an upgrade,
+// replaced returns the cluster's copies of the Secrets that differ from these, ready to be applied again.
+func (r Run) replaced(ctx context.Context, secrets []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	var copies []*unstructured.Unstructured
+	for _, secret := range secrets {
+		live, err := r.Client.Live(ctx, secret)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil && !equality.Semantic.DeepEqual(live.Object["data"], secret.Object["data"]) {
+			copied := secret.DeepCopy()
+			copied.Object["data"] = live.Object["data"]
+			copies = append(copies, copied)
+		}
+	}
+	return copies, nil
+}
+
+// reconfigure gives the replicas their credentials, their rights and their record from before an upgrade,
 // or they would go on trying the new options until the old certificate expired.
-func (in installation) reconfigure(ctx context.Context, cause error) error {
-	return in.undo(ctx, cause, in.configuration(in.previous))
+func (in installation) reconfigure(ctx context.Context, cause error, credentials []*unstructured.Unstructured) error {
+	if len(credentials) == 0 && slices.Equal(in.previous.Args(), in.options.Args()) {
+		return cause
+	}
+	return in.undo(ctx, cause, append(credentials, in.configuration(in.previous)...))
 }
 
 // rollBack brings back the replicas from before an upgrade, since pods may already depend on the
 // webhook. The new certificate stays: it is in use, and the rights are now its.
 func (in installation) rollBack(ctx context.Context, cause error) error {
 	in.previous.Certificates = in.options.Certificates
+	if slices.Equal(in.previous.Args(), in.options.Args()) {
+		return cause
+	}
 	return in.undo(ctx, cause, append(workload.Objects(in.previous), manifest.Of(in.previous.Record())))
 }
 
 // undo applies the objects of the previous options, even if cause was the end of ctx.
 func (in installation) undo(ctx context.Context, cause error, objects []*unstructured.Unstructured) error {
-	if slices.Equal(in.previous.Args(), in.options.Args()) {
-		return cause
-	}
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoPatience, errors.Errorf("gave up after %s", undoPatience))
 	defer cancel()
-	in.Progress("putting the previous options back")
+	in.Progress("putting the previous options back: " + in.previous.Command()) // the cluster has no record of them now
 	for _, object := range objects {
-		err := kube.Wait(ctx, in.Progress, func() (string, error) {
-			err := in.apply(ctx, object)
-			if err != nil && ctx.Err() == nil && !kube.Refused(err) {
-				return "the API server (" + err.Error() + ")", nil
-			}
-			return "", err
-		})
+		err := kube.Wait(ctx, in.Progress, func() (string, error) { return kube.Outwait(ctx, in.apply(ctx, object)) })
 		if err != nil {
 			return errors.Wrapf(cause, "the previous options could not be put back (%v), so install them again", err)
 		}

@@ -84,7 +84,7 @@ func TestAnUndoOutlastsTheRunAndAStrainedAPIServer(t *testing.T) {
 		"failing now and then": {server: strainedServer{trouble: func(request int) int {
 			return []int{200, 200, 500, 200, 200, 429, 200, 200, 409, 200, 200, 504}[request%12]
 		}}},
-		"down":     {strainedServer{trouble: always(http.StatusServiceUnavailable)}, "could not be put back (gave up after 3m0s while waiting for the API server"},
+		"down":     {strainedServer{trouble: always(http.StatusServiceUnavailable)}, "could not be put back (gave up after 3m0s while waiting for an error to pass"},
 		"refusing": {strainedServer{trouble: always(http.StatusForbidden)}, "could not be put back (reading serviceaccount/"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -96,7 +96,7 @@ func TestAnUndoOutlastsTheRunAndAStrainedAPIServer(t *testing.T) {
 				cancel()
 				cause := errors.New("the signer is silent")
 
-				err := in.reconfigure(ended, cause)
+				err := in.reconfigure(ended, cause, nil)
 				if want := test.failure; !errors.Is(err, cause) || !strings.Contains(err.Error(), want) || want == "" && err.Error() != cause.Error() {
 					t.Errorf("got %q", err)
 				}

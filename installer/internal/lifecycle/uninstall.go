@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pkg/errors"
 	"github.com/spf13/pflag"
+	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -15,7 +15,6 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/registration"
 	"github.com/podplumb/podplumb/installer/internal/workload"
 	"github.com/podplumb/podplumb/internal/manifest"
-	"github.com/podplumb/podplumb/internal/names"
 )
 
 // Uninstall removes the install. With purge it removes the CRDs too, and with them every profile.
@@ -27,7 +26,7 @@ func (r Run) Uninstall(ctx context.Context, purge bool) error {
 
 	// A Job that is still installing would put things back.
 	if !r.SkipPrerequisites {
-		if err := r.removeJobs(ctx); err != nil {
+		if err := r.removeJobs(ctx, func(batchv1.Job, []batchv1.Job) bool { return true }); err != nil {
 			return err
 		}
 	}
@@ -59,19 +58,6 @@ func (r Run) Uninstall(ctx context.Context, purge bool) error {
 		return nil
 	}
 	return r.removePrerequisites(ctx, prerequisites(o.Deployment()), purge)
-}
-
-func (r Run) removeJobs(ctx context.Context) error {
-	jobs, err := r.Client.BatchV1().Jobs(r.Client.ID.Namespace).List(ctx, r.Client.Select(names.Installer))
-	if err != nil {
-		return errors.Wrap(err, "listing the installer's Jobs")
-	}
-	for _, job := range jobs.Items {
-		if err := r.remove(ctx, manifest.Of(&job)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // remove deletes those of objects that exist and are this install's.

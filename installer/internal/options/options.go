@@ -145,6 +145,18 @@ func (o *Options) Credentials() ([]*unstructured.Unstructured, error) {
 	})}, nil
 }
 
+// Command is the command line that installs these options, quoted for a shell.
+func (o *Options) Command() string {
+	command := "podplumb install"
+	for _, arg := range o.Args() {
+		if strings.ContainsAny(arg, " !()*?[") {
+			arg = "'" + arg + "'"
+		}
+		command += " " + arg
+	}
+	return command
+}
+
 // Deployment returns the choices that shape the Job and the RBAC.
 func (o *Options) Deployment() deployments.Install {
 	c := o.Certificates

@@ -73,6 +73,11 @@ func dryRun(ctx context.Context, c *kube.Client, o *options.Options, meta metav1
 	return nil
 }
 
+// Answered reports whether an error from Probe is admission's answer, and not the API server's own trouble.
+func Answered(err error) bool {
+	return err != nil && (errors.Is(err, ErrNotInjected) || kube.Refused(err) || strings.Contains(err.Error(), "webhook \""))
+}
+
 // Unreachable reports whether an error from Probe means that the API server could not call a webhook of ours.
 func Unreachable(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook") && strings.Contains(err.Error(), `.podplumb.io"`)

@@ -1,0 +1,64 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pkg/errors"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podplumb/podplumb/deployments"
+	"github.com/podplumb/podplumb/installer/internal/kube"
+	"github.com/podplumb/podplumb/installer/internal/workload"
+	"github.com/podplumb/podplumb/internal/manifest"
+	"github.com/podplumb/podplumb/internal/names"
+)
+
+// removeOldJobs leaves only the Job that stands for the present options. An old one that is still
+// retrying would undo this run, and a finished one would keep a return to its options from running.
+func (in installation) removeOldJobs(ctx context.Context) error {
+	objects := deployments.Objects(in.options.Deployment())
+	present := objects[len(objects)-1].GetName()
+	return in.removeJobs(ctx, func(job batchv1.Job, all []batchv1.Job) bool {
+		superseded := slices.ContainsFunc(all, func(other batchv1.Job) bool { return job.CreationTimestamp.Before(&other.CreationTimestamp) })
+		// Inside a Job, the one that is unfinished is this run, whatever Helm or kustomize has named it.
+		return superseded || job.Name != present && (job.Status.CompletionTime != nil || !in.SkipPrerequisites)
+	})
+}
+
+// removeJobs deletes the installer's Jobs that it is told to, and waits for their pods:
+// one that is stopped may still put its previous options back.
+func (r Run) removeJobs(ctx context.Context, unwanted func(job batchv1.Job, all []batchv1.Job) bool) error {
+	namespace, installers := r.Client.ID.Namespace, r.Client.Select(names.Installer)
+	jobs, err := r.Client.BatchV1().Jobs(namespace).List(ctx, installers)
+	if err != nil {
+		return errors.Wrap(err, "listing the installer's Jobs")
+	}
+	var removed []*batchv1.Job
+	for _, job := range jobs.Items {
+		if !r.Client.Owns(&job) || !unwanted(job, jobs.Items) {
+			continue
+		}
+		object := manifest.Of(&job)
+		if err := r.Client.Delete(ctx, object); err != nil {
+			return err
+		}
+		r.Progress(kube.Ref(object) + " deleted")
+		removed = append(removed, &job)
+	}
+	for _, job := range removed {
+		err := kube.Wait(ctx, r.Progress, func() (string, error) {
+			pods, err := r.Client.CoreV1().Pods(namespace).List(ctx, installers)
+			if err == nil && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return metav1.IsControlledBy(&pod, job) && workload.Alive(pod) }) {
+				return "the pod of job/" + job.Name + " to stop", nil
+			}
+			return "", errors.Wrap(err, "listing the installer's pods")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
