@@ -27,6 +27,7 @@ import (
 	"github.com/podplumb/podplumb/internal/agentapi"
 	"github.com/podplumb/podplumb/internal/names"
 	"github.com/podplumb/podplumb/internal/payload"
+	"github.com/podplumb/podplumb/internal/podstatus"
 	"github.com/podplumb/podplumb/tests/internal/testcluster"
 )
 
@@ -235,6 +236,7 @@ func TestAgentsPassTheChallengeAndOutlastTheirServer(t *testing.T) {
 		return nil
 	})
 	liveAwaitLog(t, early, "trying the server again", 1)
+	agentReports(t, early, "the rules to be back", func(r *podstatus.Report) bool { return r.InSync })
 	liveExpect(t, early, host, livePortB)
 	late := ns.Ready("late")
 	liveExpect(t, late, host, livePortA)

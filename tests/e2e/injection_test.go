@@ -115,7 +115,11 @@ func TestQuotasAndLimitRangesAdmitThePodInItsQoSClass(t *testing.T) {
 				plain, _ := mustAdmit(t, ns, pod)
 				for _, reconcile := range c.reconcile {
 					pod.Annotations = map[string]string{"podplumb.io/masquerade": "true", "podplumb.io/reconcile": reconcile}
-					injected, _ := mustAdmit(t, ns, pod)
+					var injected *corev1.Pod
+					testcluster.Eventually(t, "a replica that has seen the policy", func() (err error) {
+						injected, _, err = ns.DryRun(pod)
+						return err
+					})
 					if len(injected.Spec.InitContainers) != 2 || injected.Status.QOSClass != plain.Status.QOSClass {
 						t.Errorf("a %s pod became %s, with %+v", plain.Status.QOSClass, injected.Status.QOSClass, injected.Spec.InitContainers)
 					}

@@ -126,7 +126,7 @@ func TestAnInstallFromItsFirstRunToItsRemoval(t *testing.T) {
 		if jobs := strings.Fields(in.kubectl("get", "jobs", "-o", "name").OK()); len(jobs) != 1 {
 			t.Errorf("the old Job would keep a return to its flags from running: %v", jobs)
 		}
-		spec := in.Replicas(t)[0].Spec
+		spec := in.replica().Spec
 		if *in.mutating().Webhooks[0].FailurePolicy != admissionv1.Fail || spec.Tolerations[0].Value != "infra" || spec.NodeSelector["kubernetes.io/hostname"] != "node" ||
 			spec.PriorityClassName != "system-cluster-critical" || spec.ImagePullSecrets[0].Name != "registry" || spec.Containers[0].Resources.Limits.Memory().String() != "200Mi" {
 			t.Errorf("the new flags are not in force: %v", spec)

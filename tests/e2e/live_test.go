@@ -322,7 +322,11 @@ func TestAnEditThatKillsTheAgentIsGivenUp(t *testing.T) {
 			strings.Join(denied, ","), port)), "--server-side").OK()
 	}
 	edit(livePortA, 1)
-	pod := ns.Start(testcluster.AppPod("small", "podplumb.io/profile", "live"))
+	testcluster.Eventually(t, "a replica that has seen the LimitRange", func() error {
+		_, err := ns.Create(testcluster.AppPod("small", "podplumb.io/profile", "live"))
+		return err
+	})
+	pod := ns.Ready("small")
 	liveAwaitStatus(t, ns, "1: 1/1")
 
 	edit(livePortB, profile.MaxAddresses)

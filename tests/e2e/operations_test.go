@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -53,10 +54,15 @@ func followTheREADME(t *testing.T, c *testcluster.Cluster, image string) {
 
 // inventory lists every object but those that Kubernetes alone has written. Some of them, such as the node's Lease, come late.
 func inventory(t *testing.T, c *testcluster.Cluster) (objects []string) {
-	kinds := strings.Fields(c.Kubectl(t, "api-resources", "--verbs=list,delete", "-o", "name").OK())
-	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, "events") })
 	const columns = `jsonpath={range .items[*]}{.kind}/{.metadata.name} {.metadata.managedFields[*].manager}{"\n"}{end}`
-	for line := range strings.Lines(c.Kubectl(t, "get", strings.Join(kinds, ","), "--all-namespaces", "-o", columns).OK()) {
+	var all testcluster.Result
+	testcluster.Eventually(t, "discovery to agree with the CRDs", func() error {
+		kinds := c.Kubectl(t, "api-resources", "--verbs=list,delete", "-o", "name")
+		listed := slices.DeleteFunc(strings.Fields(kinds.Stdout), func(kind string) bool { return strings.HasPrefix(kind, "events") })
+		all = c.Kubectl(t, "get", strings.Join(listed, ","), "--all-namespaces", "-o", columns)
+		return cmp.Or(kinds.Err(), all.Err())
+	})
+	for line := range strings.Lines(all.OK()) {
 		words := strings.Fields(line)
 		if slices.ContainsFunc(words[1:], func(writer string) bool { return writer != "kubelet" && !strings.HasPrefix(writer, "kube-") }) {
 			objects = append(objects, words[0])

@@ -24,24 +24,20 @@ func TestHelmAndKustomize(t *testing.T) {
 	t.Run("an overlay installs and upgrades", func(t *testing.T) { kustomizeLifeCycle(t, c) })
 }
 
-// injectedImage is the image that a pod of the namespace would get, or "" if it would get none.
-func injectedImage(t *testing.T, ns *testcluster.Namespace) string {
-	t.Helper()
-	pod, _, err := ns.DryRun(testcluster.AppPod("trial", "podplumb.io/egress-deny", "192.0.2.7"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if len(pod.Spec.InitContainers) == 0 {
-		return ""
-	}
-	return pod.Spec.InitContainers[0].Image
-}
-
+// wantInjectedImage waits until a pod of the namespace would get this image, or none if it is "".
+// A replica that is being replaced answers until it has drained, and the API server forgets a registration late.
 func wantInjectedImage(t *testing.T, ns *testcluster.Namespace, want string) {
 	t.Helper()
-	// A replica that is being replaced answers until it has drained.
 	testcluster.Eventually(t, "pods to get the image "+want, func() error {
-		if got := injectedImage(t, ns); got != want {
+		pod, _, err := ns.DryRun(testcluster.AppPod("trial", "podplumb.io/egress-deny", "192.0.2.7"))
+		if err != nil {
+			return err
+		}
+		var got string
+		if len(pod.Spec.InitContainers) > 0 {
+			got = pod.Spec.InitContainers[0].Image
+		}
+		if got != want {
 			return errors.Errorf("they get %q", got)
 		}
 		return nil

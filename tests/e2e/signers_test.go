@@ -182,7 +182,7 @@ func TestAnInstallChangesItsSignerWithoutFailingAPod(t *testing.T) {
 
 		company.keep(in, "kept", "another.example.com")
 		testcluster.Eventually(t, "the replica to refuse the new pair", func() error {
-			log, err := cluster.Client.CoreV1().Pods(in.SystemNamespace).GetLogs(in.Replicas(t)[0].Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
+			log, err := cluster.Client.CoreV1().Pods(in.SystemNamespace).GetLogs(in.replica().Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
 			if err == nil && !bytes.Contains(log, []byte("valid for another.example.com")) {
 				return errors.New("its log does not say so")
 			}

@@ -57,14 +57,6 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 	in.injects(required)
 	defer in.keepCreating(required, 100*time.Millisecond)()
 
-	loseAReplica := func() {
-		for _, pod := range in.Replicas(t) {
-			if pod.DeletionTimestamp == nil {
-				in.must(cluster.Client.CoreV1().Pods(pod.Namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
-				return
-			}
-		}
-	}
 	renewed := func(before *x509.Certificate) (after *x509.Certificate) {
 		testcluster.Eventually(t, "a renewal", func() error {
 			if after = in.leaf(); after.Equal(before) {
@@ -97,7 +89,7 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 	if !in.killAt(in.Args("rotate-ca"), func(line string) bool { return strings.Contains(line, "trusting the new CA") }) {
 		t.Fatal("rotate-ca began no rollover")
 	}
-	loseAReplica()
+	in.must(cluster.Client.CoreV1().Pods(in.SystemNamespace).Delete(t.Context(), in.replica().Name, metav1.DeleteOptions{}))
 	in.run("rotate-ca").OK()
 	newCA, newAgentCA := in.stored("-ca", "ca.crt"), in.stored("-agent-ca", "ca.crt")
 	if len(newCA) != 1 || newCA[0].Equal(oldCA) || len(newAgentCA) != 1 || newAgentCA[0].Equal(oldAgentCA) {
