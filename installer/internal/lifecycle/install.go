@@ -34,21 +34,26 @@ type installation struct {
 	Run
 	options *options.Options
 	certs   *certs.Converger
+	// credentials are the Secrets made from the files that the options name.
+	credentials []*unstructured.Unstructured
 	// previous is nil for a first install.
 	previous *options.Options
 }
 
 // Install installs or upgrades. If certDir is set, the serving certificate is also written there.
 func (r Run) Install(ctx context.Context, o *options.Options, certDir string) error {
-	in := installation{Run: r, options: o, certs: &certs.Converger{Client: r.Client, Report: r.Progress}}
+	credentials, err := o.Credentials()
+	if err != nil {
+		return err
+	}
+	in := installation{Run: r, options: o, credentials: credentials, certs: &certs.Converger{Client: r.Client, Report: r.Progress}}
 	defer in.certs.Withdraw(ctx)
 	if certDir != "" {
 		if err := certdir.Prepare(certDir); err != nil {
 			return err
 		}
 	}
-	err := in.preflight(ctx)
-	if err != nil {
+	if err := in.preflight(ctx); err != nil {
 		return err
 	}
 	if err := in.removeOldJobs(ctx); err != nil {
@@ -104,15 +109,11 @@ func (r Run) configuration(o *options.Options) []*unstructured.Unstructured {
 // certify gets a serving certificate under the new options. If an upgrade cannot, it puts the old
 // options back. The Job does not: the old options would lack their rights.
 func (in installation) certify(ctx context.Context) error {
-	credentials, err := in.options.Credentials()
+	replaced, err := in.replaced(ctx, in.credentials)
 	if err != nil {
 		return err
 	}
-	replaced, err := in.replaced(ctx, credentials)
-	if err != nil {
-		return err
-	}
-	if err = in.apply(ctx, append(credentials, in.configuration(in.options)...)...); err == nil {
+	if err = in.apply(ctx, slices.Concat(in.credentials, in.configuration(in.options))...); err == nil {
 		_, err = in.converge(ctx, func(s certs.State) bool { return s.Current })
 	}
 	if err != nil && in.previous != nil && !in.SkipPrerequisites {

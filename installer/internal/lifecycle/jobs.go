@@ -41,11 +41,10 @@ func (r Run) removeJobs(ctx context.Context, unwanted func(job batchv1.Job, all 
 		if !r.Client.Owns(&job) || !unwanted(job, jobs.Items) {
 			continue
 		}
-		object := manifest.Of(&job)
-		if err := r.Client.Delete(ctx, object); err != nil {
+		// Not remove, which reads each object first: the Job may only list and delete Jobs.
+		if err := r.delete(ctx, manifest.Of(&job)); err != nil {
 			return err
 		}
-		r.Progress(kube.Ref(object) + " deleted")
 		removed = append(removed, &job)
 	}
 	for _, job := range removed {

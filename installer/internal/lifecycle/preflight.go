@@ -30,11 +30,7 @@ func (in installation) preflight(ctx context.Context) error {
 		return err
 	}
 	o := in.options
-	credentials, err := o.Credentials()
-	if err != nil {
-		return err
-	}
-	objects := slices.Concat(secrets(o.ID, o.Certificates.Written(o.ID)...), credentials, workload.Objects(o), registration.Refs(o.ID), in.configuration(o))
+	objects := slices.Concat(secrets(o.ID, o.Certificates.Written(o.ID)...), in.credentials, workload.Objects(o), registration.Refs(o.ID), in.configuration(o))
 	for _, object := range objects {
 		live, err := in.Client.Live(ctx, object)
 		if err != nil {

@@ -44,10 +44,9 @@ func (r Run) removePrerequisites(ctx context.Context, objects []*unstructured.Un
 			r.Progress(kube.Ref(object) + " stays: " + reason)
 			continue
 		}
-		if err := r.Client.Delete(ctx, object); err != nil {
+		if err := r.delete(ctx, object); err != nil {
 			return err
 		}
-		r.Progress(kube.Ref(object) + " deleted")
 		going = append(going, object)
 	}
 	// Until they are gone, a new install could not be made.

@@ -71,11 +71,18 @@ func (r Run) remove(ctx context.Context, objects ...*unstructured.Unstructured) 
 		case !r.Client.Owns(live):
 			r.Progress(kube.Ref(object) + " stays: podplumb did not make it")
 		default:
-			if err := r.Client.Delete(ctx, object); err != nil {
+			if err := r.delete(ctx, object); err != nil {
 				return err
 			}
-			r.Progress(kube.Ref(object) + " deleted")
 		}
 	}
+	return nil
+}
+
+func (r Run) delete(ctx context.Context, object *unstructured.Unstructured) error {
+	if err := r.Client.Delete(ctx, object); err != nil {
+		return err
+	}
+	r.Progress(kube.Ref(object) + " deleted")
 	return nil
 }
