@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
@@ -104,14 +103,7 @@ func exampleSecondNetwork(e *example) {
 	pod := e.start()
 	router := attach(pod.Network())
 	e.outside.Expect(e, probe.Answered, pod.Targets()...)
-	testcluster.Eventually(e, "the routes through net1", func() error {
-		for _, outcome := range router.Dial(e, probe.Brief, second...) {
-			if outcome.Verdict != probe.Answered {
-				return errors.New(outcome.String())
-			}
-		}
-		return nil
-	})
+	router.Await(e, "the routes through net1", second...)
 }
 
 func TestAnAppWithNoPrivilegeOpensTheTunLinkThatItOwns(t *testing.T) {

@@ -145,16 +145,20 @@ func (in installed) trustsOnly(ca *x509.Certificate) {
 	})
 }
 
-// replica returns a replica that is not stopping. One that has stopped stays listed for a moment.
+// staying returns the replicas that are not stopping. One that has stopped stays listed for a moment.
+func (in installed) staying() []corev1.Pod {
+	in.t.Helper()
+	return slices.DeleteFunc(in.Replicas(in.t), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+}
+
+// replica returns one of those.
 func (in installed) replica() corev1.Pod {
 	in.t.Helper()
-	for _, pod := range in.Replicas(in.t) {
-		if pod.DeletionTimestamp == nil {
-			return pod
-		}
+	pods := in.staying()
+	if len(pods) == 0 {
+		in.t.Fatal("there is no replica")
 	}
-	in.t.Fatal("there is no replica")
-	return corev1.Pod{}
+	return pods[0]
 }
 
 func (in installed) requests() []certificatesv1.CertificateSigningRequest {
@@ -173,7 +177,7 @@ func (in installed) serves(what string, want func(*x509.Certificate) bool, more 
 		for _, ca := range in.bundle() {
 			config.RootCAs.AddCert(ca)
 		}
-		pods := slices.DeleteFunc(in.Replicas(in.t), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+		pods := in.staying()
 		if len(pods) == 0 {
 			return errors.New("there is none")
 		}

@@ -69,16 +69,8 @@ func liveExpect(t *testing.T, pod *testcluster.Pod, host *testcluster.Host, open
 // liveAwait is liveExpect, once the port has opened.
 func liveAwait(t *testing.T, pod *testcluster.Pod, host *testcluster.Host, open uint16) {
 	t.Helper()
-	network := pod.Network()
-	testcluster.Eventually(t, "the edit to reach "+pod.Name, func() error {
-		// Legacy iptables writes one family after the other.
-		for _, outcome := range network.Dial(t, probe.Brief, probe.TCP(host.IPv4, open), probe.TCP(host.IPv6, open)) {
-			if outcome.Verdict != probe.Answered {
-				return errors.New(outcome.String())
-			}
-		}
-		return nil
-	})
+	// Legacy iptables writes one family after the other.
+	pod.Network().Await(t, "the edit to reach "+pod.Name, probe.TCP(host.IPv4, open), probe.TCP(host.IPv6, open))
 	liveExpect(t, pod, host, open)
 }
 

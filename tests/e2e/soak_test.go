@@ -74,8 +74,8 @@ func TestNoPodFailsThroughRenewalsARolloverAnUpgradeAndALostReplica(t *testing.T
 	first := in.leaf()
 	next := cluster.ImageAs(t, "localhost/podplumb:"+in.Name)
 	in.RunJob(t, append(flags, "--image", next)...)
-	for _, pod := range in.Replicas(t) {
-		if pod.DeletionTimestamp == nil && pod.Spec.Containers[0].Image != next {
+	for _, pod := range in.staying() {
+		if pod.Spec.Containers[0].Image != next {
 			t.Errorf("%s was not upgraded", pod.Name)
 		}
 	}

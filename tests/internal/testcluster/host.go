@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pkg/errors"
-
 	"github.com/podplumb/podplumb/tests/internal/probe"
 )
 
@@ -54,14 +52,7 @@ func (c *Cluster) Host(t testing.TB, ports ...uint16) *Host {
 		h.serve(h.IPv4, port)
 		h.serve(h.IPv6, port)
 	}
-	Eventually(t, "the host's link", func() error {
-		for _, outcome := range c.Node.Dial(t, probe.Brief, probe.UDP(h.IPv4, Port), probe.UDP(h.IPv6, Port)) {
-			if outcome.Verdict != probe.Answered {
-				return errors.New(outcome.String())
-			}
-		}
-		return nil
-	})
+	c.Node.Await(t, "the host's link", probe.UDP(h.IPv4, Port), probe.UDP(h.IPv6, Port))
 	return h
 }
 

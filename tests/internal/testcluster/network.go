@@ -120,6 +120,19 @@ func (n *Network) Expect(t testing.TB, want probe.Verdict, targets ...probe.Targ
 	return expect(t, want, n.Dial(t, want.Patience(), targets...))
 }
 
+// Await waits until every target answers.
+func (n *Network) Await(t testing.TB, what string, targets ...probe.Target) {
+	t.Helper()
+	Eventually(t, what, func() error {
+		for _, outcome := range n.Dial(t, probe.Brief, targets...) {
+			if outcome.Verdict != probe.Answered {
+				return errors.New(outcome.String())
+			}
+		}
+		return nil
+	})
+}
+
 func expect(t testing.TB, want probe.Verdict, outcomes []probe.Outcome) []probe.Outcome {
 	t.Helper()
 	if len(outcomes) == 0 {
