@@ -11,8 +11,9 @@ ARG GOCACHE=/cache/build
 ARG GOMODCACHE=/cache/modules
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/cache CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
-    -ldflags="-s -w -X github.com/podplumb/podplumb/internal/version.stamp=$VERSION" -o /out/ ./cmd/podplumb ./cmd/netsetup
+# Without grpcnotrace, gRPC links html/template, whose use of reflection keeps the linker from dropping any method.
+RUN --mount=type=cache,target=/cache CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -tags grpcnotrace \
+    -ldflags="-s -w -X github.com/podplumb/podplumb/internal/version.stamp=$VERSION" -o /out/ ./cmd/...
 
 FROM $DEBIAN_IMAGE AS iptables
 RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends iptables netbase

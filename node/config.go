@@ -4,21 +4,23 @@ import (
 	"net/netip"
 
 	"github.com/pkg/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/podplumb/podplumb/internal/install/allowlist"
 	"github.com/podplumb/podplumb/internal/install/names"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 )
 
-// Config is what [Run] needs.
+// Program is the daemon's executable, which takes a Config as JSON. It is apart from podplumb's, since the pages that the
+// installer and the server touch as they load would double what an idle daemon holds on every node.
+const Program = "podplumb-node"
+
+// Config is what the daemon needs.
 type Config struct {
 	Settings
 	// Name and Namespace are the install's.
 	Name, Namespace string
 	// Lists are what the install allows its pods.
-	Lists   allowlist.Lists
-	Cluster *rest.Config
+	Lists allowlist.Lists
 	// MetricsPort serves /healthz, /readyz and /metrics.
 	MetricsPort int
 

@@ -1,3 +1,2 @@
-// Package node is the daemon behind node delivery. It sets up each opted-in pod of its node from outside, before any
-// of the pod's containers starts, and keeps it so.
+// Package node says how the node daemon is configured, and what it needs of a node. Package daemon is the daemon itself.
 package node

@@ -7,8 +7,6 @@ import (
 
 	"github.com/pkg/errors"
 	"github.com/spf13/pflag"
-
-	"github.com/podplumb/podplumb/internal/install/names"
 )
 
 // Where most distributions keep things.
@@ -87,38 +85,3 @@ func (s Settings) Validate() error {
 	}
 	return nil
 }
-
-// Mount is a directory of the node that the daemon needs, under the same path.
-type Mount struct {
-	// Name suits a volume.
-	Name, Path string
-	// Create says that the directory may not exist yet.
-	Create bool
-	// FromHost says that the daemon must see what the node mounts there later.
-	FromHost bool
-}
-
-// Mounts lists what the daemon of an install needs.
-func (s Settings) Mounts(install names.Install) []Mount {
-	s = s.withDefaults()
-	return []Mount{
-		{Name: "pods", Path: s.podsDir()},
-		{Name: "plugins-registry", Path: s.registryDir()},
-		{Name: "saved", Path: s.savedDir(install), Create: true},
-		{Name: "state", Path: stateDir(install), Create: true},
-		{Name: "nri", Path: path.Dir(s.NRISocket), Create: true},
-		{Name: "netns", Path: s.NetNSDir, Create: true, FromHost: true},
-	}
-}
-
-func (s Settings) podsDir() string { return path.Join(s.KubeletDir, "pods") }
-
-func (s Settings) registryDir() string { return path.Join(s.KubeletDir, "plugins_registry") }
-
-// savedDir is on a disk, and keeps each pod's last edit over a reboot.
-func (s Settings) savedDir(install names.Install) string {
-	return path.Join(s.KubeletDir, "plugins", install.Driver())
-}
-
-// stateDir is in memory. It outlives the daemon, and goes with a reboot as the pods' sandboxes do.
-func stateDir(install names.Install) string { return "/run/" + install.Driver() }

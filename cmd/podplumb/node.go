@@ -1,8 +1,12 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
+	"os/exec"
+	"syscall"
 
+	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/podplumb/podplumb/installer"
@@ -15,7 +19,6 @@ import (
 func nodeCommand() *cobra.Command {
 	var (
 		config    node.Config
-		cluster   clusterFlags
 		target    installer.Target
 		injection webhook.Settings
 	)
@@ -35,19 +38,28 @@ command. It takes the webhook's flags, and enforces those that allow something.`
 			if err := config.ReadEnvironment(os.Getenv); err != nil {
 				return err
 			}
-			if config.Cluster, err = cluster.restConfig(); err != nil {
-				return err
-			}
 			config.Name = target.Name
 			config.Namespace = target.Namespace
-			return node.Run(cmd.Context(), config)
+			return becomeDaemon(config, cmd.Flag("v").Value.String())
 		},
 	}
 	flags := cmd.Flags()
 	injection.AddFlags(flags)
 	config.AddFlags(flags)
-	cluster.register(flags)
 	target.AddFlags(flags)
 	flags.IntVar(&config.MetricsPort, "metrics-port", names.MetricsPort, "the `port` for /healthz, /readyz and /metrics, in plain HTTP")
 	return cmd
+}
+
+// becomeDaemon replaces this process, and so returns only an error.
+func becomeDaemon(config node.Config, verbosity string) error {
+	path, err := exec.LookPath(node.Program)
+	if err != nil {
+		return errors.Errorf("%s is not on the PATH: this command runs only in podplumb's image", node.Program)
+	}
+	text, err := json.Marshal(config)
+	if err == nil {
+		err = syscall.Exec(path, []string{node.Program, "-v=" + verbosity, string(text)}, os.Environ())
+	}
+	return errors.Wrapf(err, "starting %s", path)
 }

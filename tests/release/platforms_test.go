@@ -19,7 +19,7 @@ import (
 func TestTheProgramsTypeCheckOnTheOtherPlatforms(t *testing.T) {
 	t.Parallel()
 	for platform, programs := range map[string][]string{
-		"linux/arm64":   {"./cmd/podplumb", "./cmd/netsetup"},
+		"linux/arm64":   {"./cmd/..."},
 		"darwin/arm64":  {"./cmd/podplumb"},
 		"windows/amd64": {"./cmd/podplumb"},
 	} {

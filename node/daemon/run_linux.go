@@ -1,4 +1,4 @@
-package node
+package daemon
 
 import (
 	"cmp"
@@ -19,6 +19,7 @@ import (
 	"github.com/podplumb/podplumb/internal/install/names"
 	"github.com/podplumb/podplumb/internal/serve"
 	"github.com/podplumb/podplumb/internal/wire/payload"
+	"github.com/podplumb/podplumb/node"
 	"github.com/podplumb/podplumb/node/internal/budget"
 	"github.com/podplumb/podplumb/node/internal/csi"
 	"github.com/podplumb/podplumb/node/internal/kubeapi"
@@ -29,20 +30,20 @@ import (
 )
 
 // Run serves the node until ctx ends. It leaves every pod's rules in force, and its state for the next daemon.
-func Run(ctx context.Context, config Config) error {
+func Run(ctx context.Context, config node.Config) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	layout := config.withDefaults()
 	install := names.Install{Name: config.Name, Namespace: config.Namespace}
+	layout := config.Layout(install)
 	if config.MemoryLimit > 0 {
 		debug.SetMemoryLimit(config.MemoryLimit / 2) // the rest is for the kernel's copy of the rules, and for iptables-restore
 	}
-	cluster, err := kubeapi.New(config.Cluster, install)
+	cluster, err := kubeapi.New(install)
 	if err != nil {
 		return err
 	}
-	lock, err := lockDir(ctx, stateDir(install))
+	lock, err := lockDir(ctx, layout.State)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func Run(ctx context.Context, config Config) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	set, err := pods.Load(ctx, pods.Config{
-		StateDir: filepath.Join(stateDir(install), "pods"), SavedDir: filepath.Join(layout.savedDir(install), "pods"), KubeletDir: layout.podsDir(),
+		StateDir: filepath.Join(layout.State, "pods"), SavedDir: filepath.Join(layout.Saved, "pods"), KubeletDir: layout.Pods,
 		Policy: &policy.Policy{Lists: config.Lists, OwnNamespace: install.Namespace, Cluster: cluster},
 		Budget: budget.New(config.MemoryLimit), HostIPs: config.HostIPs,
 	})
@@ -63,9 +64,9 @@ func Run(ctx context.Context, config Config) error {
 		return errors.Wrap(err, "taking over the last daemon's pods")
 	}
 	durations := newDurations()
-	runtime := &nri.Client{Name: install.Driver(), Socket: layout.NRISocket, Pods: set, CheckRuntime: layout.CheckRuntime, Durations: durations}
+	runtime := &nri.Client{Name: install.Driver(), Socket: layout.NRISocket, Pods: set, CheckRuntime: config.CheckRuntime, Durations: durations}
 	driver := &csi.Driver{
-		Name: install.Driver(), NodeName: config.NodeName, PodsDir: layout.podsDir(), Pods: set, RuntimeReady: runtime.Ready, Durations: durations,
+		Name: install.Driver(), NodeName: config.NodeName, PodsDir: layout.Pods, Pods: set, RuntimeReady: runtime.Ready, Durations: durations,
 	}
 	ready := func() error { return cmp.Or(runtime.Ready(), driver.Ready()) }
 	server := upstream.Client{Server: cluster.Server, TokenFile: filepath.Join(payload.TokenDir, payload.TokenFile), Pods: set, Ready: ready}
@@ -73,7 +74,7 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error {
 		return serve.Plain(ctx, listener, serve.Health(newMetrics(durations, set, ready), ready))
 	})
-	group.Go(func() error { return driver.Serve(ctx, filepath.Join(layout.registryDir(), install.Driver()+".sock")) })
+	group.Go(func() error { return driver.Serve(ctx, filepath.Join(layout.Registry, install.Driver()+".sock")) })
 	for _, run := range []func(context.Context){runtime.Run, server.Run} {
 		group.Go(func() error {
 			run(ctx)
