@@ -33,12 +33,15 @@ func (in Install) serverRights() rights {
 	r.inCluster("node.k8s.io", "runtimeclasses", "get")
 	r.inCluster(profiles, "netprofiles clusternetprofiles", "get list watch")
 
+	// Following the Services that pods name.
+	r.inCluster(core, "services", "list watch")
+	r.inCluster("discovery.k8s.io", "endpointslices", "list watch")
+
 	// Serving agents.
 	r.inCluster("authentication.k8s.io", "tokenreviews", "create")
 	r.inCluster(core, "pods", "get list watch")
 	r.inCluster(core, "nodes", "get") // the boot ID, to tell that a pod's memory volume was lost
 	r.inCluster(core, "events", "create patch")
-	r.inNamespace(core, "services", "list watch", id.Service())
 	r.inNamespace("coordination.k8s.io", "leases", "get list watch create update delete")
 
 	// Serving node daemons. These stay after a move to containers, for as long as pods need the daemon.

@@ -46,6 +46,18 @@ func PodStatus(ctx context.Context, cluster *rest.Config, namespace, pod string)
 	return inspect.ReadPod(ctx, client, namespace, pod)
 }
 
+// PodRules is what a running pod has in force.
+type PodRules = inspect.PodRules
+
+// ReadPodRules reads a pod's sources at the revisions in force, and its agent's report.
+func ReadPodRules(ctx context.Context, cluster *rest.Config, namespace, pod string) (*PodRules, error) {
+	client, err := kube.New(cluster, names.Install{})
+	if err != nil {
+		return nil, err
+	}
+	return inspect.ReadPodRules(ctx, client, namespace, pod)
+}
+
 // Pods says the same of each opted-in pod of a namespace, or with "" of all. onlyStale leaves out the healthy ones.
 func Pods(ctx context.Context, cluster *rest.Config, namespace string, onlyStale bool) (Report, error) {
 	client, err := kube.New(cluster, names.Install{})

@@ -14,6 +14,7 @@ import (
 	"github.com/podplumb/podplumb/netsetup/internal/apply"
 	"github.com/podplumb/podplumb/netsetup/internal/apply/discover"
 	"github.com/podplumb/podplumb/netsetup/internal/apply/state"
+	"github.com/podplumb/podplumb/netsetup/internal/hosts"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -57,10 +58,25 @@ type Pod struct {
 	// GuardSource, if set, is asked at each apply whether to drop the packets that leave with a source that is not the pod's.
 	GuardSource func(*profile.Plan) bool
 	// Check, if set, may refuse each plan before any of it is applied. usesIPTables can take some milliseconds.
-	Check func(plan *profile.Plan, usesIPTables func() bool) error
+	Check func(plan *profile.Plan, services Size, usesIPTables func() bool) error
+	// ClusterDomain may be looked up where only listed names may.
+	ClusterDomain string
+	// Services are those that the pod's sources name, as far as they are known. The [Agent] takes news of them.
+	Services []Service
+	// Queue, if set, keeps the socket in which the pod's DNS packets wait, so that none is lost between two Targets.
+	Queue SocketStore
+	// Room, if set, is asked whether the pod may keep so many pairs of a name and an address.
+	Room func(pairs int) bool
 	// SavedDir, if set, is on a disk. [Target.KeepEncoded] saves each new revision there, and starts from the last one.
 	SavedDir string
 }
+
+type (
+	// Size counts rules and their addresses.
+	Size = payload.Size
+	// SocketStore holds one socket, or nil. Its Store closes the one that it replaces.
+	SocketStore = hosts.SocketStore
+)
 
 // sysctlResync is short, since a pod's sysctls change with no event, and cheap, since they are few.
 const sysctlResync = 10 * time.Second
@@ -88,6 +104,10 @@ func (c Config) engine(inode uint64) (engine agent.Config, err error) {
 		engine.Given.HostIPs = pod.HostIPs
 		engine.Given.ProbePorts = pod.ProbePorts
 		engine.Given.ProbeSources = pod.ProbeSources
+		engine.Given.ClusterDomain = pod.ClusterDomain
+		engine.Given.Services = pod.Services
+		engine.FollowsServices = true
+		engine.Shared = hosts.Shared{Queue: pod.Queue, Room: pod.Room, Paced: true}
 		engine.SavedDir = pod.SavedDir
 		engine.SysctlResync = sysctlResync
 		engine.NoSocket = true

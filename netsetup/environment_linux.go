@@ -90,6 +90,8 @@ func readPayload(into *agent.Config) (apply.Goal, error) {
 	into.Given.ProbePorts = p.ProbePorts
 	into.Given.Nameservers = slices.Concat(p.Nameservers, into.Given.Nameservers)
 	into.Given.ProbeSources = p.ProbeSources
+	into.Given.ClusterDomain = cmp.Or(p.ClusterDomain, payload.DefaultClusterDomain)
+	into.Given.Services = p.Services
 	if p.Server != nil {
 		err = useServer(into, *p.Server)
 	}
@@ -103,6 +105,7 @@ const controlMark = 0x50000000
 func useServer(into *agent.Config, server payload.Server) error {
 	limit, err := payload.MemoryLimit(os.Getenv)
 	into.MemoryLimit = limit
+	into.FollowsServices = true
 	into.Given.Control = facts.Control{Mark: controlMark, Addresses: server.Addresses, Port: server.Port, PodPort: server.PodPort}
 	into.SavedDir = os.Getenv(payload.SavedDirEnv)
 	config := agentclient.Config{

@@ -23,7 +23,7 @@ type keeper struct {
 }
 
 // Keep is [Target.Apply], and then repairs whatever drifts until the Target ends. ctx bounds only the first apply.
-// Routes and links may wait for a link that appears later.
+// Routes and links may wait for a link that appears later. In a pod, what an earlier Target kept goes before the sources.
 func (t *Target) Keep(ctx context.Context, sources ...profile.Source) error {
 	goal, err := goalOf(sources)
 	if err != nil {

@@ -43,7 +43,7 @@ func Apply(ctx context.Context, options Options, sources ...profile.Source) erro
 				return err
 			}
 		}
-		if len(sources) == 0 && goal.Plan.Reconcile {
+		if len(sources) == 0 && (goal.Plan.Reconcile || t.config.Follow != nil) {
 			return t.inside(func() error { return agent.ApplyOnce(ctx, t.agentConfig(goal)) })
 		}
 		return t.apply(ctx, goal)

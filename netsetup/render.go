@@ -1,10 +1,13 @@
 package netsetup
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/internal/wire/payload"
+	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/compile"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
@@ -19,7 +22,19 @@ type Variables struct {
 	Uplink                 profile.Interface
 	// ProbePorts are the ports of the pod's probes, which pass from HostIP and Gateway.
 	ProbePorts []uint16
+	// ClusterDomain is cluster.local if left out.
+	ClusterDomain string
+	// Services and Learned are those of a [Report]. A Service that is left out leads nowhere.
+	Services []Service
+	Learned  []Learned
 }
+
+type (
+	// Service is where a Service leads.
+	Service = payload.Service
+	// Learned is the addresses that look-ups of one name have given.
+	Learned = podstatus.Learned
+)
 
 // MissingVariableError says that Render or Trace needs a variable that was not given.
 type MissingVariableError struct {
@@ -50,11 +65,24 @@ func Render(mode profile.FirewallMode, variables Variables, sources ...profile.S
 	if err != nil {
 		return "", missingVariable(err)
 	}
-	return firewall.Render(rules, mode), nil
+	var notes string
+	for _, name := range plan.Services() {
+		if _, known := payload.FindService(variables.Services, name); !known {
+			notes += "# The rules for the Service " + string(name) + " are left out, since only a cluster knows where it leads.\n"
+		}
+	}
+	return notes + firewall.Render(rules, mode), nil
 }
 
 func (v Variables) facts() facts.Facts {
+	var resolvers []netip.Addr
+	for _, prefix := range v.Nameservers {
+		if prefix.IsSingleIP() {
+			resolvers = append(resolvers, prefix.Addr())
+		}
+	}
 	return facts.Facts{
+		Resolvers: resolvers, Services: v.Services, ClusterDomain: cmp.Or(v.ClusterDomain, payload.DefaultClusterDomain),
 		IPv6: true, PodIP: v.PodIP, HostIP: v.HostIP, Gateway: v.Gateway, Subnet: v.Subnet, Nameservers: v.Nameservers,
 		Uplink: facts.Uplink{IPv4: string(v.Uplink)}, ProbePorts: v.ProbePorts,
 	}

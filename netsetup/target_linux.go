@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -69,6 +70,9 @@ func (t *Target) Apply(ctx context.Context, sources ...profile.Source) error {
 func (t *Target) apply(ctx context.Context, goal apply.Goal) error {
 	if t.kept != nil {
 		return t.kept.agent.Update(ctx, goal.Sources)
+	}
+	if at := slices.IndexFunc(goal.Plan.Sources, func(s profile.Source) bool { return s.Spec.UsesNames() }); at >= 0 {
+		return errors.Errorf("%s has hosts, services or listed look-ups, which need a process that stays: use `netsetup run`", goal.Plan.Sources[at])
 	}
 	return t.write(ctx, func(namespace *apply.Namespace) error { return namespace.Apply(ctx, goal) })
 }

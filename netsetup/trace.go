@@ -20,7 +20,7 @@ func Trace(packet Packet, variables Variables, sources ...profile.Source) (*Jour
 	if err != nil {
 		return nil, err
 	}
-	journey, err := trace.Walk(plan, variables.facts(), packet)
+	journey, err := trace.Walk(plan, variables.facts(), variables.Learned, packet)
 	return journey, missingVariable(err)
 }
 

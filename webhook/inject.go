@@ -29,6 +29,8 @@ type Injection struct {
 	// Grant is the namespace label, with its value, under which the node's daemon would do all that Needs lists.
 	// It is empty if there is none.
 	Grant string
+	// NeedsServer says that the pod names Services, which its agent cannot follow unless the webhook injects it.
+	NeedsServer bool
 }
 
 // Cluster is what a decision would otherwise ask the API server. Each field may be left out.
@@ -88,5 +90,5 @@ func (s Settings) InjectIn(cluster Cluster, pod []byte, namespace string, source
 		known.Required = sources[i].Name
 	}
 	result, err := policy.Decide(view, known)
-	return Injection{Patch: result.Patch, Warnings: result.Warnings.Lines(), Findings: result.Warnings, Needs: result.Needs}, err
+	return Injection{Patch: result.Patch, Warnings: result.Warnings.Lines(), Findings: result.Warnings, Needs: result.Needs, NeedsServer: result.NeedsServer}, err
 }

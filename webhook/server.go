@@ -29,6 +29,7 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/pods"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/profilestatus"
+	"github.com/podplumb/podplumb/webhook/internal/services"
 )
 
 // Config is what the server needs.
@@ -190,13 +191,14 @@ func (s *server) connect() error {
 		return err
 	}
 	s.routes.Pods = s.pods
+	if s.routes.Services, err = services.New(s.Cluster); err != nil {
+		return err
+	}
 	if os.Getenv(names.PodNameEnv) != "" {
 		if s.callers, err = s.newChecker(); err != nil {
 			return err
 		}
-		if s.routes.Nameservers, err = nodes.Nameservers(); err != nil {
-			glog.Warningf("warnings about DNS will go by the usual addresses: %v", err)
-		}
+		s.learnOfOwnNetwork()
 	}
 	if s.AgentCA == nil {
 		return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/podplumb/podplumb/internal/install/names"
 	"github.com/podplumb/podplumb/internal/lang/delivery"
 	"github.com/podplumb/podplumb/internal/lang/sysctlkey"
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/callers"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
@@ -37,6 +38,8 @@ type Settings struct {
 	AllowNodeSysctls []string `json:"allowNodeSysctls,omitempty"`
 	// ExtraNameservers are addresses and CIDRs that are added to $nameservers.
 	ExtraNameservers []string `json:"extraNameservers,omitempty"`
+	// ClusterDomain is that of the cluster's DNS. Empty means the one that podplumb's own pods are given.
+	ClusterDomain string `json:"clusterDomain,omitempty"`
 	// ProbeSources are addresses and CIDRs that the kubelet's probes come from, beside those that a pod finds out.
 	ProbeSources []string `json:"probeSources,omitempty"`
 	// AllowNamespaces are patterns for the namespaces that may use podplumb. Nil means all.
@@ -75,7 +78,7 @@ func (s *Settings) lists() []listFlag {
 			&s.PullSecrets, readPullSecret},
 		{"allow-node-sysctls", "node-wide sysctl `keys` that pods may raise, such as vm.max_map_count",
 			&s.AllowNodeSysctls, readNodeSysctl},
-		{"extra-nameservers", "`CIDRs` to add to $nameservers, for a CNI that translates Service addresses before netfilter",
+		{"extra-nameservers", "`CIDRs` to add to $nameservers; no name is learned from them",
 			&s.ExtraNameservers, func(p *inject.Policy, entry string) error { return readCIDR(&p.ExtraNameservers, entry) }},
 		{"probe-sources", "`CIDRs` that the kubelet's probes come from, where a pod cannot find that out; they pass ingress filters to the probes' ports",
 			&s.ProbeSources, func(p *inject.Policy, entry string) error { return readCIDR(&p.ProbeSources, entry) }},
@@ -100,6 +103,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 		"backend for pods that name none: auto, nftables, iptables, iptables-nft or iptables-legacy")
 	s.Delivery = cmp.Or(s.Delivery, DeliverByContainers)
 	flags.Var(&s.Delivery, "delivery", "how pods get their settings: by containers that are added to them, or from a daemon on each node, which works in restricted namespaces")
+	flags.StringVar(&s.ClusterDomain, "cluster-domain", s.ClusterDomain,
+		"the cluster's DNS `domain`, whose names pass every list of look-ups (default that of podplumb's own pods, or "+payload.DefaultClusterDomain+")")
 	flags.BoolVar(&s.BootstrapChallenge, "bootstrap-challenge", s.BootstrapChallenge,
 		"call each pod back before registering its agent, so that a token is of no use outside its pod; network policies must allow it")
 	for _, list := range s.lists() {
@@ -117,6 +122,9 @@ func (s Settings) Args() []string {
 	}
 	if s.Delivery == DeliverByNode {
 		args = append(args, "--delivery="+string(s.Delivery))
+	}
+	if s.ClusterDomain != "" {
+		args = append(args, "--cluster-domain="+s.ClusterDomain)
 	}
 	if s.BootstrapChallenge {
 		args = append(args, "--bootstrap-challenge")
@@ -153,6 +161,10 @@ func (s Settings) policy() (*inject.Policy, error) {
 	}
 	if err := policy.Delivery.Set(string(cmp.Or(s.Delivery, DeliverByContainers))); err != nil {
 		return nil, errors.Wrap(err, "--delivery")
+	}
+	policy.ClusterDomain = strings.ToLower(strings.TrimSuffix(s.ClusterDomain, "."))
+	if s.ClusterDomain != "" && len(validation.IsDNS1123Subdomain(policy.ClusterDomain)) > 0 {
+		return nil, errors.Errorf("--cluster-domain: %q is not a domain: write it like %s", s.ClusterDomain, payload.DefaultClusterDomain)
 	}
 	// An empty list could be meant as all or as none, and guessing all would open what the admin meant to close.
 	for _, patterns := range [][]string{s.AllowNamespaces, s.AllowPrivilegedNamespaces} {

@@ -28,6 +28,7 @@ func TestEverySettingSurvivesTheTripThroughArguments(t *testing.T) {
 		ExtraNameservers: []string{"10.0.0.0/24", "fd00::a"}, ProbeSources: []string{"10.1.0.0/16"}, AllowNamespaces: []string{"team-*"},
 		AllowPrivilegedNamespaces: []string{"none"}, TrustContainers: []string{"mesh-init=registry.test/mesh"},
 		ImageMirrors: []string{"mirror.test:5000"}, AdmissionClients: []string{"10.0.0.0/28", "fd00::1", "tunnel"}, BootstrapChallenge: true,
+		ClusterDomain: "corp.test",
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
 		if value.IsZero() {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/podplumb/podplumb/installer"
 	"github.com/podplumb/podplumb/internal/cli"
+	"github.com/podplumb/podplumb/internal/install/clusterdns"
 	"github.com/podplumb/podplumb/internal/install/names"
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/node"
 	"github.com/podplumb/podplumb/webhook"
 )
@@ -38,6 +41,11 @@ command. It takes the webhook's flags, and enforces those that allow something.`
 			if err := config.ReadEnvironment(os.Getenv); err != nil {
 				return err
 			}
+			dns, err := clusterdns.Read()
+			if err != nil {
+				return err
+			}
+			config.Lists.ClusterDomain = cmp.Or(config.Lists.ClusterDomain, dns.Domain, payload.DefaultClusterDomain)
 			config.Name = target.Name
 			config.Namespace = target.Namespace
 			return becomeDaemon(config, cmd.Flag("v").Value.String())

@@ -1,54 +1,72 @@
 package main
 
 import (
+	"cmp"
 	"encoding"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/podplumb/podplumb/internal/cli"
+	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/netsetup"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
+var ways = []string{"egress", "ingress", "forward"}
+
 func traceCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "trace -f FILE egress|ingress|forward --to ADDRESS:PORT",
+		Use:   "trace (-f FILE | [NAMESPACE/]POD) [egress|ingress|forward] --to DESTINATION:PORT",
 		Short: "Say what happens to a packet, and by which rule",
-		Long: `Walk one packet through a pod's marks, DNAT, filters and SNAT, with no cluster and no root.
+		Long: `Walk one packet through a pod's marks, DNAT, filters and SNAT. It sends nothing.
 
-The input is profiles, or one annotated workload with the profiles that it names.
+With -f it needs no cluster. The input is then profiles, or one annotated workload
+with the profiles that it names, and variables are asked for only if the outcome
+depends on them. With a pod, it takes the rules in force there, with the pod's
+variables, its Services and the addresses that it has learned.
+
 It prints each rule that the packet met. The last line starts with accept, drop
 or reject, and the exit status is 0 for all three.
 
-An egress packet is one that the pod sends, an ingress packet is addressed to the
-pod, and a forward packet passes through it. Variables are asked for only if the
-outcome depends on them.`,
-		Example: `  podplumb trace -f profile.yaml egress --proto tcp --to 203.0.113.9:443
+An egress packet, which is the default, is one that the pod sends. An ingress
+packet is addressed to the pod, and a forward packet passes through it. A packet
+to a name is traced as if the app had just looked that name up.`,
+		Example: `  podplumb trace -f profile.yaml --to api.example.com:443
+  podplumb trace web-0 -n shop --to service/db:5432
   podplumb trace -f deployment.yaml egress --proto udp --to 10.96.0.10:53 --set nameservers=10.96.0.10
   podplumb trace -f profile.yaml ingress --from 10.4.0.1 --to :8080
   podplumb trace -f profile.yaml forward --proto icmp --in tun0 --from 10.8.0.2 --to 203.0.113.9`,
-		ValidArgs: []string{"egress", "ingress", "forward"},
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("name the packet's way: egress, ingress or forward")
-			}
-			return nil
-		},
+		ValidArgs: ways,
+		Args:      cobra.MaximumNArgs(2),
 	}
+	var pod podRulesFlags
+	pod.register(cmd)
 	rules := rulesFlags(cmd)
 	output := cli.OutputFlag(cmd)
 	packet := packetFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := packet.Way.UnmarshalText([]byte(args[0])); err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var sources []profile.Source
+		if len(*rules.files) == 0 && len(args) > 0 && (len(args) == 2 || !slices.Contains(ways, args[0])) {
+			if sources, err = pod.read(cmd, args[0], &rules.variables, packet); err != nil {
+				return err
+			}
+			args = args[1:]
+		}
+		if len(args) > 1 {
+			return cli.Usage(errors.New("give a pod or -f, and not both"))
+		}
+		if err := packet.Way.UnmarshalText([]byte(append(args, "egress")[0])); err != nil {
 			return cli.Usage(err)
 		}
-		sources, err := rules.sources(cmd)
-		if err != nil {
-			return err
+		if sources == nil {
+			if sources, err = rules.sources(cmd); err != nil {
+				return err
+			}
 		}
 		journey, err := netsetup.Trace(*packet, rules.variables.Variables, sources...)
 		switch {
@@ -72,7 +90,12 @@ func packetFlags(cmd *cobra.Command) *netsetup.Packet {
 		flags.Func(name, usage, func(s string) error { return value.UnmarshalText([]byte(s)) })
 	}
 	text("proto", "the `protocol`, by name or number; tcp if left out", &p.Proto)
-	text("to", "the destination: `ADDRESS:PORT`, an address alone if the protocol has no ports, or :PORT for the pod itself", (*endFlag)(&p.To))
+	text("to", "the destination: `ADDRESS:PORT`, HOST:PORT or service/NAME:PORT, with no port if the protocol has none; :PORT is the pod itself", (*destinationFlag)(p))
+	flags.Func("address", "the `address` that the host or the Service of --to has; left out, one that the pod knows, or a made-up one", func(s string) error {
+		addr, err := netip.ParseAddr(s)
+		p.To = netip.AddrPortFrom(addr, p.To.Port())
+		return errors.WithStack(err)
+	})
 	text("from", "the source: an `ADDRESS`, with a port or without; left out, the pod's own for egress and a made-up one otherwise", (*endFlag)(&p.From))
 	text("icmp-type", "the ICMP `type`; echo-request if left out", &p.ICMPType)
 	text("state", "the conntrack `state`; new if left out, or established with --reply", &p.State)
@@ -99,4 +122,29 @@ func (e *endFlag) UnmarshalText(text []byte) error {
 	err := end.UnmarshalText(text)
 	*e = endFlag(netip.AddrPortFrom(end.Address.Prefix.Addr(), end.Port))
 	return err
+}
+
+// destinationFlag is an endFlag, or a name as egress-allow has them.
+type destinationFlag netsetup.Packet
+
+func (d *destinationFlag) UnmarshalText(text []byte) error {
+	var end endFlag
+	asEnd := end.UnmarshalText(text)
+	if asEnd == nil {
+		d.To = netip.AddrPort(end)
+		return nil
+	}
+	var named annotation.Destination
+	if err := named.UnmarshalText(text); err != nil || named.Host == "" && named.Service == "" {
+		return cmp.Or(err, asEnd)
+	}
+	d.Host = named.Host
+	d.Service = named.Service
+	for _, ports := range named.Ports {
+		if ports.From != ports.To {
+			return errors.Errorf("%s is more than one port: give one", ports)
+		}
+		d.To = netip.AddrPortFrom(d.To.Addr(), ports.From)
+	}
+	return nil
 }

@@ -709,10 +709,29 @@ spec:
                     description: Egress judges the packets that the pod sends.
                     nullable: true
                     properties:
+                      alsoResolve:
+                        description: AlsoResolve lists names that may be looked up
+                          under listed. It grants no traffic.
+                        items:
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        nullable: true
+                        type: array
+                        x-kubernetes-preserve-unknown-fields: true
                       default:
                         description: 'Default is the fate of a packet that no rule
                           matches: accept (if left out), drop, or reject (a reset
                           for TCP, an ICMP error otherwise).'
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      lookups:
+                        description: 'Lookups, for egress only, says which DNS queries
+                          may leave: listed or any. Left out, it is listed if a rule
+                          has hosts and the default denies, and any otherwise.'
                         format: int-or-string
                         nullable: true
                         type: string
@@ -755,6 +774,19 @@ spec:
                             gid:
                               description: GID lists the group IDs, or ranges, that
                                 own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            hosts:
+                              description: Hosts, on an egress accept rule, lists
+                                DNS names such as api.example.com and *.example.org.
+                                It matches the addresses that the pod's look-ups of
+                                them gave.
                               items:
                                 format: int-or-string
                                 nullable: true
@@ -982,6 +1014,19 @@ spec:
                             proto:
                               description: Proto lists IP protocols, by name or number.
                                 icmp covers ICMPv6 too.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            services:
+                              description: Services, on an egress accept rule, lists
+                                Services as NAME or NAMESPACE/NAME. It matches their
+                                cluster IPs and endpoints. With hosts too, a destination
+                                in either list matches.
                               items:
                                 format: int-or-string
                                 nullable: true
@@ -1051,10 +1096,29 @@ spec:
                       others.
                     nullable: true
                     properties:
+                      alsoResolve:
+                        description: AlsoResolve lists names that may be looked up
+                          under listed. It grants no traffic.
+                        items:
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        nullable: true
+                        type: array
+                        x-kubernetes-preserve-unknown-fields: true
                       default:
                         description: 'Default is the fate of a packet that no rule
                           matches: accept (if left out), drop, or reject (a reset
                           for TCP, an ICMP error otherwise).'
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      lookups:
+                        description: 'Lookups, for egress only, says which DNS queries
+                          may leave: listed or any. Left out, it is listed if a rule
+                          has hosts and the default denies, and any otherwise.'
                         format: int-or-string
                         nullable: true
                         type: string
@@ -1097,6 +1161,19 @@ spec:
                             gid:
                               description: GID lists the group IDs, or ranges, that
                                 own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            hosts:
+                              description: Hosts, on an egress accept rule, lists
+                                DNS names such as api.example.com and *.example.org.
+                                It matches the addresses that the pod's look-ups of
+                                them gave.
                               items:
                                 format: int-or-string
                                 nullable: true
@@ -1324,6 +1401,19 @@ spec:
                             proto:
                               description: Proto lists IP protocols, by name or number.
                                 icmp covers ICMPv6 too.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            services:
+                              description: Services, on an egress accept rule, lists
+                                Services as NAME or NAMESPACE/NAME. It matches their
+                                cluster IPs and endpoints. With hosts too, a destination
+                                in either list matches.
                               items:
                                 format: int-or-string
                                 nullable: true
@@ -1393,10 +1483,29 @@ spec:
                       the pod.
                     nullable: true
                     properties:
+                      alsoResolve:
+                        description: AlsoResolve lists names that may be looked up
+                          under listed. It grants no traffic.
+                        items:
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        nullable: true
+                        type: array
+                        x-kubernetes-preserve-unknown-fields: true
                       default:
                         description: 'Default is the fate of a packet that no rule
                           matches: accept (if left out), drop, or reject (a reset
                           for TCP, an ICMP error otherwise).'
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      lookups:
+                        description: 'Lookups, for egress only, says which DNS queries
+                          may leave: listed or any. Left out, it is listed if a rule
+                          has hosts and the default denies, and any otherwise.'
                         format: int-or-string
                         nullable: true
                         type: string
@@ -1439,6 +1548,19 @@ spec:
                             gid:
                               description: GID lists the group IDs, or ranges, that
                                 own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            hosts:
+                              description: Hosts, on an egress accept rule, lists
+                                DNS names such as api.example.com and *.example.org.
+                                It matches the addresses that the pod's look-ups of
+                                them gave.
                               items:
                                 format: int-or-string
                                 nullable: true
@@ -1666,6 +1788,19 @@ spec:
                             proto:
                               description: Proto lists IP protocols, by name or number.
                                 icmp covers ICMPv6 too.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            services:
+                              description: Services, on an egress accept rule, lists
+                                Services as NAME or NAMESPACE/NAME. It matches their
+                                cluster IPs and endpoints. With hosts too, a destination
+                                in either list matches.
                               items:
                                 format: int-or-string
                                 nullable: true

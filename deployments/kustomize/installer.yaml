@@ -347,6 +347,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews
@@ -482,15 +496,6 @@ metadata:
   name: podplumb-webhook
   namespace: podplumb-system
 rules:
-- apiGroups:
-  - ""
-  resourceNames:
-  - podplumb-service
-  resources:
-  - services
-  verbs:
-  - list
-  - watch
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -47,6 +47,16 @@ func SourcesOf(pod *corev1.Pod) []payload.Encoded {
 }
 
 // gateOf summarizes a pod's gate, and gives the sources that it carries.
+// ProbePortsOf gives the ports that a pod was told that the kubelet probes.
+func ProbePortsOf(pod *corev1.Pod) []uint16 {
+	if volume := GateVolume(pod); volume != nil {
+		request, _ := payload.NodeRequestFrom(volume.CSI.VolumeAttributes) // one that cannot be read has none
+		return request.ProbePorts
+	}
+	_, given := PayloadOf(pod)
+	return given.ProbePorts
+}
+
 func gateOf(pod *corev1.Pod, volume *corev1.Volume, started bool) (*Gate, []payload.Encoded) {
 	gate := &Gate{Driver: volume.CSI.Driver, Node: pod.Spec.NodeName}
 	request, err := payload.NodeRequestFrom(volume.CSI.VolumeAttributes)

@@ -5,6 +5,7 @@ package liveedit
 import (
 	"context"
 
+	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 )
@@ -14,6 +15,9 @@ type Agent interface {
 	// Sources are those in force. Update replaces them all, or fails and leaves them.
 	Sources() []payload.Encoded
 	Update(context.Context, []payload.Encoded) error
+	// Services are those that the sources need. SetServices takes news of them, and of those that an Update is about to need.
+	Services() []agentapi.ServiceVersion
+	SetServices(context.Context, []payload.Service)
 	// Status comes with a channel that closes when it changes.
 	Status() (podstatus.Agent, <-chan struct{})
 	// Snapshot compares the network namespace with the sources in force.

@@ -49,12 +49,14 @@ func (r *Reporter) Report(ctx context.Context, send func(agentapi.Report) error)
 	now, changed := r.agent.Status()
 	report := agentapi.Report{
 		Profiles:          agentapi.ProfilesOf(r.agent.Sources()),
+		Services:          r.agent.Services(),
 		NeedsRestart:      len(now.NeedsRestart) > 0,
 		Failing:           now.UpdateError != "" || now.Drift() != "",
 		Restart:           cut(now.Restart()),
 		Refusal:           cut(now.UpdateError),
 		Drift:             cut(now.Drift()),
 		NextWithinSeconds: uint16(r.heartbeat.Seconds()),
+		News:              now.Changes != r.told.Changes,
 		Repairs:           uint32(now.Repairs - r.told.Repairs),
 		Events:            eventsBetween(r.told, now),
 	}
@@ -71,7 +73,8 @@ func (r *Reporter) Report(ctx context.Context, send func(agentapi.Report) error)
 }
 
 func sameHealth(a, b podstatus.Agent) bool {
-	return slices.Equal(a.Sources, b.Sources) && a.Restart() == b.Restart() && a.UpdateError == b.UpdateError && a.Drift() == b.Drift()
+	return slices.Equal(a.Sources, b.Sources) && a.Changes == b.Changes &&
+		a.Restart() == b.Restart() && a.UpdateError == b.UpdateError && a.Drift() == b.Drift()
 }
 
 // details returns nothing if the namespace cannot be read. The repairs then fail too, and the report says that.

@@ -123,7 +123,7 @@ func addressAdvice(s string) string {
 	case strings.ContainsAny(s, ", "):
 		return "give each address an entry of its own"
 	case !strings.Contains(s, ":") && strings.ContainsAny(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz"):
-		return "names are not resolved, so write it like 10.0.0.1, 10.0.0.0/8 or fd00::/8"
+		return "write it like 10.0.0.1, 10.0.0.0/8 or fd00::/8; a name can only be accepted, by hosts or egress-allow"
 	}
 	return "write it like 10.0.0.1, 10.0.0.0/8 or fd00::/8, with no leading zeros"
 }

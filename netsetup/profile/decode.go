@@ -174,6 +174,9 @@ func (d *decoder) fields(node *yaml.Node, v reflect.Value, path string) {
 }
 
 func unknownField(name string, known []string) string {
+	if isMatch := slices.Contains(known, "sourcePorts"); isMatch && (name == "hosts" || name == "services") {
+		return onlyInEgress + ": write addresses here"
+	}
 	if nearest, likely := suggest.Nearest(name, known); likely {
 		return "unknown field " + strconv.Quote(name) + ": did you mean " + strconv.Quote(nearest) + "?"
 	}

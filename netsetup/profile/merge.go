@@ -40,6 +40,7 @@ func Merge(sources ...Source) (*Plan, error) {
 		m.addSettings(source)
 		m.addRouting(source)
 	}
+	m.addNames()
 	if len(m.errs) > 0 {
 		return nil, Errors(m.errs)
 	}

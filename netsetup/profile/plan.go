@@ -35,7 +35,7 @@ func (s Source) String() string {
 // Plan is what all of a pod's sources ask for together. Merge makes it.
 type Plan struct {
 	FirewallMode    FirewallMode // empty if no source names one
-	Reconcile       bool
+	Reconcile       bool         // also where a source takes the agent without saying so
 	NetAdmin        []ContainerName
 	FirewallModeEnv []ModeEnv
 	Sysctls         []Setting // forwarding too; in the order to write them

@@ -11,6 +11,9 @@ package profile
 const (
 	MaxAddresses = 50_000
 	MaxRules     = 2_000
+	// MaxHosts counts the entries of hosts and of alsoResolve.
+	MaxHosts    = 1_000
+	MaxServices = 100
 )
 
 // Spec says what a pod's network should look like.
@@ -95,6 +98,11 @@ type Filter struct {
 	Replies Replies `json:"replies,omitempty"`
 	// Probes, for ingress only, passes the kubelet's probes. It is true if left out.
 	Probes *bool `json:"probes,omitempty"`
+	// Lookups, for egress only, says which DNS queries may leave: listed or any. Left out, it
+	// is listed if a rule has hosts and the default denies, and any otherwise.
+	Lookups Lookups `json:"lookups,omitempty"`
+	// AlsoResolve lists names that may be looked up under listed. It grants no traffic.
+	AlsoResolve []Host `json:"alsoResolve,omitempty"`
 	// Rules are tried in order.
 	Rules []FilterRule `json:"rules,omitempty"`
 }
@@ -105,7 +113,13 @@ type FilterRule struct {
 	Name RuleName `json:"name,omitempty"`
 	// Action is accept, drop or reject.
 	Action Verdict `json:"action"`
-	Match  `json:",inline"`
+	// Hosts, on an egress accept rule, lists DNS names such as api.example.com and
+	// *.example.org. It matches the addresses that the pod's look-ups of them gave.
+	Hosts []Host `json:"hosts,omitempty"`
+	// Services, on an egress accept rule, lists Services as NAME or NAMESPACE/NAME. It matches
+	// their cluster IPs and endpoints. With hosts too, a destination in either list matches.
+	Services []ServiceName `json:"services,omitempty"`
+	Match    `json:",inline"`
 }
 
 // DNAT holds the rules that rewrite a destination. The first matching rule decides.

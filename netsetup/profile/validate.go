@@ -22,6 +22,7 @@ func (s *Spec) mistakes() (errs mistakes) {
 	errs.checkSysctls(s.Sysctls)
 	errs.checkModeEnv(s)
 	errs.checkRules(s)
+	errs.checkNames(s)
 	errs.checkLinks(s.Links)
 	errs.checkRoutes(s.Routes)
 	errs.checkRouteRules(s.RouteRules)
@@ -51,6 +52,7 @@ func (errs *mistakes) checkLimits(path string, specs ...*Spec) {
 	if rules > MaxRules {
 		errs.add(path, "%d rules and routes are past the limit of %d: join rules that differ only in one list", rules, MaxRules)
 	}
+	errs.checkNameLimits(path, specs)
 }
 
 // checkValues holds every single value under v to what its parser could have

@@ -31,7 +31,7 @@ func TestEachMistakeGetsOneErrorWithItsPathAndFix(t *testing.T) {
 		egress("not: {to: []}"): "rules[0].not.to: is empty",
 		egress("not: {not: {to: [10.0.0.1]}, uid: [1]}"):       `rules[0].not.not: unknown field`,
 		egress("to: 10.0.0.1"):                                 "rules[0].to: is the single value \"10.0.0.1\": it takes a list",
-		egress("to: [example.com]"):                            "names are not resolved",
+		egress("to: [example.com]"):                            "a name can only be accepted",
 		egress("to: ['10.0.0.1:80']"):                          "leave the port out",
 		egress("to: [10.0.0.1-10.0.0.9]"):                      "write a range as one or more CIDRs",
 		egress("to: ['::ffff:10.0.0.1']"):                      "write 10.0.0.1",

@@ -15,15 +15,20 @@ func newDurations() *prometheus.HistogramVec {
 	}, []string{"hook"})
 }
 
-func newMetrics(durations *prometheus.HistogramVec, set *pods.Set, ready func() error) *prometheus.Registry {
+func newRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
+func addMetrics(registry *prometheus.Registry, durations *prometheus.HistogramVec, set *pods.Set, ready func() error) {
 	podsIn := func(state string, count func() int) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "podplumb_node_pods", Help: "The opted-in pods on this node.", ConstLabels: prometheus.Labels{"state": state},
 		}, func() float64 { return float64(count()) })
 	}
-	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		durations, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		durations,
 		podsIn("set-up", func() int { return set.Count().SetUp }),
 		podsIn("waiting", func() int { return set.Count().Waiting }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "podplumb_node_ready", Help: "1 while the daemon can set up new pods."}, func() float64 {
@@ -33,5 +38,4 @@ func newMetrics(durations *prometheus.HistogramVec, set *pods.Set, ready func() 
 			return 1
 		}),
 	)
-	return registry
 }

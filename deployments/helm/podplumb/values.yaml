@@ -41,6 +41,9 @@ caLifetime: 3650d
 # the serving certificate's lifetime; it is renewed after two thirds
 certLifetime: 30d
 
+# the cluster's DNS domain, whose names pass every list of look-ups (default that of podplumb's own pods, or cluster.local)
+clusterDomain: ""
+
 # install and upgrade the CRDs, unless something else already has; they outlive the release
 crds: true
 
@@ -56,7 +59,7 @@ delivery: containers
 # etcd's members, as URLs such as https://etcd-1:2379; repeats
 etcdEndpoints: []
 
-# CIDRs to add to $nameservers, for a CNI that translates Service addresses before netfilter
+# CIDRs to add to $nameservers; no name is learned from them
 extraNameservers: []
 
 # what happens to an opted-in pod while the webhook is down: Fail refuses it, Ignore starts it without its rules

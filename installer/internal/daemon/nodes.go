@@ -101,7 +101,12 @@ func Survey(ctx context.Context, c *kube.Client, set *appsv1.DaemonSet) ([]Node,
 		if n == nil || pod.DeletionTimestamp != nil || !metav1.IsControlledBy(pod, set) {
 			return
 		}
-		n.Outdated = pod.Annotations[checksumAnnotation] != set.Spec.Template.Annotations[checksumAnnotation]
+		outdated := pod.Annotations[checksumAnnotation] != set.Spec.Template.Annotations[checksumAnnotation]
+		if outdated && n.State != DaemonMissing { // in a rollout a node has two, and the new one counts
+			return
+		}
+		n.Outdated = outdated
+		n.pod = nil
 		n.State = Serving
 		if !deployment.Ready(pod) {
 			n.State = DaemonNotReady

@@ -75,16 +75,16 @@ func Set(o *options.Options, layout node.Settings, nodes []Node) *appsv1.DaemonS
 		RevisionHistoryLimit: new(int32(3)),
 		UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
 			Type: appsv1.RollingUpdateDaemonSetStrategyType,
-			// Two daemons on one node would take each other's sockets.
-			RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(maxUnavailable(nodes))},
+			// The new daemon starts beside the old one, which hands the node over to it.
+			RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxSurge: new(maxSurge(nodes)), MaxUnavailable: new(intstr.FromInt32(0))},
 		},
 		Template: template,
 	}}
 }
 
-// maxUnavailable lets a rollout take a tenth of the nodes at a time. Kubernetes counts the nodes that cannot serve
+// maxSurge lets a rollout take a tenth of the nodes at a time. Kubernetes counts the nodes that cannot serve
 // against the limit, so without room for them one dead node would stop it.
-func maxUnavailable(nodes []Node) intstr.IntOrString {
+func maxSurge(nodes []Node) intstr.IntOrString {
 	stuck := len(Failing(nodes)) + len(In(nodes, Down))
 	if stuck == 0 {
 		return intstr.FromString("10%")

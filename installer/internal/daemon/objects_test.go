@@ -36,10 +36,10 @@ func TestADaemonSetGivesItsLayoutBack(t *testing.T) {
 
 func TestNodesThatCannotServeDoNotStopARollout(t *testing.T) {
 	nodes := slices.Repeat([]Node{{State: Serving}}, 28)
-	if got := maxUnavailable(nodes); got.String() != "10%" {
+	if got := maxSurge(nodes); got.String() != "10%" {
 		t.Errorf("got %s", &got)
 	}
-	if got := maxUnavailable(append(nodes, Node{State: Down}, Node{State: DaemonNotReady})); got.String() != "5" {
+	if got := maxSurge(append(nodes, Node{State: Down}, Node{State: DaemonNotReady})); got.String() != "5" {
 		t.Errorf("got %s, want a tenth of 30 and the two", &got)
 	}
 }

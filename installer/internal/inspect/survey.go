@@ -193,19 +193,24 @@ func (s *survey) profile(ctx context.Context, namespace string, ref agentapi.Ref
 	return nil, nil
 }
 
-func (s *survey) readProfile(ctx context.Context, key types.NamespacedName) (*health.Profile, error) {
+// profileResource is that of a namespace's profiles, or with "" of the cluster's.
+func profileResource(namespace string) schema.GroupVersionResource {
 	resource := schema.GroupVersionResource{Group: "podplumb.io", Version: "v1", Resource: "netprofiles"}
-	if key.Namespace == "" {
+	if namespace == "" {
 		resource.Resource = "clusternetprofiles"
 	}
-	object, err := s.client.Dynamic.Resource(resource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	return resource
+}
+
+func (s *survey) readProfile(ctx context.Context, key types.NamespacedName) (*health.Profile, error) {
+	object, err := s.client.Dynamic.Resource(profileResource(key.Namespace)).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, nil
 	case apierrors.IsNotFound(err):
 		return &health.Profile{Missing: true}, nil
 	case err != nil:
-		return nil, errors.Wrapf(err, "reading %s/%s", resource.Resource, key.Name)
+		return nil, errors.Wrapf(err, "reading %s/%s", profileResource(key.Namespace).Resource, key.Name)
 	}
 	text, err := json.Marshal(object.Object["spec"])
 	if err != nil {

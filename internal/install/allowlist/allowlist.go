@@ -17,6 +17,8 @@ type Lists struct {
 	NodeSysctls []profile.SysctlName
 	// ExtraNameservers are added to $nameservers.
 	ExtraNameservers []netip.Prefix
+	// ClusterDomain may be looked up under every filter. It is empty for the default.
+	ClusterDomain string
 	// ProbeSources are where the kubelet's probes come from, beside what a pod finds out.
 	ProbeSources []netip.Prefix
 }

@@ -29,6 +29,7 @@ const (
 	Masquerade      Key = Prefix + "masquerade"
 	EgressDeny      Key = Prefix + "egress-deny"
 	EgressAllow     Key = Prefix + "egress-allow"
+	Lookups         Key = Prefix + "lookups"
 	Routes          Key = Prefix + "routes"
 	NetAdmin        Key = Prefix + "net-admin"
 	FirewallMode    Key = Prefix + "firewall-mode"
@@ -49,6 +50,7 @@ var readers = []struct {
 	{Masquerade, (*reader).masquerade},
 	{EgressDeny, (*reader).egressDeny},
 	{EgressAllow, (*reader).egressAllow},
+	{Lookups, (*reader).lookups},
 	{Routes, (*reader).routes},
 	{NetAdmin, (*reader).netAdmin},
 	{FirewallMode, (*reader).firewallMode},
@@ -94,7 +96,7 @@ func isOurs(key string) bool {
 
 // Parse reads the annotations that are ours, and reports all their mistakes at once, as a finding.List.
 func Parse(annotations map[string]string) (Request, error) {
-	r := reader{origins: map[string]finding.Finding{}}
+	r := reader{origins: map[string]finding.Finding{"spec.reconcile": Reconcile.At(1)}}
 	known := make([]Key, len(readers))
 	for i, entry := range readers {
 		known[i] = entry.key

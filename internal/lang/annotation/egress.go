@@ -12,16 +12,33 @@ func (r *reader) egressDeny(value string) {
 }
 
 func (r *reader) egressAllow(value string) {
-	dns := rule("dns", profile.Accept, profile.Conditions{
+	var allows []profile.FilterRule
+	for line, word := range words(value) {
+		var entry Destination
+		if r.parse(line, word, &entry) {
+			allows = entry.addTo(allows)
+		}
+	}
+	egress := r.egress()
+	// DNS goes ahead of the deny, which often lists the private ranges that the nameserver is in.
+	egress.Rules = slices.Concat([]profile.FilterRule{dnsRule()}, egress.Rules, allows)
+	egress.Default = profile.Reject
+}
+
+func dnsRule() profile.FilterRule {
+	return rule("dns", profile.Accept, profile.Conditions{
 		To:    []profile.Address{{Variable: profile.Nameservers}},
 		Proto: []profile.Protocol{profile.UDP, profile.TCP},
 		Ports: []profile.PortRange{{From: 53, To: 53}},
 	})
-	allow := rule("egress-allow", profile.Accept, profile.Conditions{To: list[profile.Address](r, value)})
-	egress := r.egress()
-	// DNS goes ahead of the deny, which often lists the private ranges that the nameserver is in.
-	egress.Rules = slices.Concat([]profile.FilterRule{dns}, egress.Rules, []profile.FilterRule{allow})
-	egress.Default = profile.Reject
+}
+
+func (r *reader) lookups(value string) {
+	if r.spec.Filter.Egress == nil {
+		r.fail(1, "there is no egress filter for it to belong to: add %s, or set lookups in the profile that has the filter", EgressAllow)
+		return
+	}
+	r.parse(1, value, &r.spec.Filter.Egress.Lookups)
 }
 
 func (r *reader) egress() *profile.Filter {
@@ -40,7 +57,9 @@ func (r *reader) judgeForwarded() {
 	}
 	otherLinks := rule("other-links", profile.Accept, profile.Conditions{})
 	otherLinks.Not = &profile.Conditions{Out: []profile.Interface{profile.Uplink}}
-	r.spec.Filter.Forward = &profile.Filter{Default: egress.Default, Rules: append([]profile.FilterRule{otherLinks}, egress.Rules...)}
+	// Names and Services are the pod's own, and grant nothing to its clients.
+	rules := slices.DeleteFunc(slices.Concat([]profile.FilterRule{otherLinks}, egress.Rules), profile.FilterRule.ByName)
+	r.spec.Filter.Forward = &profile.Filter{Default: egress.Default, Rules: rules}
 }
 
 func rule(name profile.RuleName, action profile.Verdict, when profile.Conditions) profile.FilterRule {

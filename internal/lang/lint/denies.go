@@ -43,7 +43,7 @@ func Denies(spec *profile.Spec, nameservers []netip.Addr) finding.List {
 }
 
 func (l *linter) deniedDNS(spec *profile.Spec, nameservers []netip.Addr) {
-	if translatesDNS(spec) {
+	if translatesDNS(spec) || passesDNS(spec.Filter.Egress) {
 		return
 	}
 	var servers []nameserver

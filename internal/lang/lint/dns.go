@@ -25,7 +25,7 @@ func queriesTo(servers []profile.Address) []matchset.Box {
 // dns warns of an egress filter that denies by default and makes no exception for DNS.
 func (l *linter) dns(spec *profile.Spec) {
 	filter := spec.Filter.Egress
-	if filter == nil {
+	if filter == nil || passesDNS(filter) {
 		return
 	}
 	path := "spec.filter.egress.default"
@@ -41,6 +41,11 @@ func (l *linter) dns(spec *profile.Spec) {
 		l.warn(path, "denies by default, and no rule passes the cluster's DNS: if the app looks up names, "+
 			"add the rule {action: accept, to: [$nameservers], proto: [udp, tcp], ports: [53]}")
 	}
+}
+
+// passesDNS is true of a filter that does so ahead of its rules, for its hosts or Services.
+func passesDNS(filter *profile.Filter) bool {
+	return slices.ContainsFunc(filter.Rules, profile.FilterRule.ByName)
 }
 
 // translatesDNS reports whether the filter may see a query with another address and port.

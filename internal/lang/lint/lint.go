@@ -21,6 +21,7 @@ func Spec(spec *profile.Spec) finding.List {
 	l.filter("ingress", spec.Filter.Ingress, ownIngress)
 	l.filter("forward", spec.Filter.Forward, nil)
 	l.dns(spec)
+	l.lookups(spec.Filter.Egress)
 	l.optionalSysctls(spec)
 	l.loopback(spec)
 	l.owners(spec.Filter.Egress)

@@ -23,7 +23,7 @@ func (l *linter) owners(filter *profile.Filter) {
 			if first < 0 {
 				first = i
 			}
-		case r.Action == profile.Accept && slices.Contains(r.State, profile.StateEstablished):
+		case r.Action == profile.Accept && !r.ByName() && slices.Contains(r.State, profile.StateEstablished):
 			return
 		case denies(r.Action) && hasOwner(r.Not):
 			l.warnOwnerless(i)

@@ -43,7 +43,9 @@ func (l *linter) filter(direction string, filter *profile.Filter, own []matchset
 			continue
 		}
 		l.reachable(at, boxes, &earlier)
-		earlier.add(i, boxes)
+		if !r.ByName() { // which takes only some of its boxes' packets
+			earlier.add(i, boxes)
+		}
 	}
 	if len(filter.Rules) > 0 && !denies(filter.Default) && !slices.ContainsFunc(filter.Rules, func(r profile.FilterRule) bool { return denies(r.Action) }) {
 		l.warn(path, "stops nothing, since its rules and its default all accept: add \"default: reject\" or \"default: drop\"")

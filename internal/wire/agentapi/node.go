@@ -34,9 +34,11 @@ type PodID struct {
 
 // NodeUpdate is a message to a node daemon.
 type NodeUpdate struct {
-	// Pods are the UIDs of the pods that have an earlier revision of Profile.
+	// Pods are the UIDs of the pods that have an earlier revision of Profile, or another version of Services.
 	Pods []string `json:"pods"`
 	// Namespace is that of a NetProfile, and empty for a ClusterNetProfile.
 	Namespace string          `json:"namespace,omitempty"`
-	Profile   payload.Encoded `json:"profile"`
+	Profile   payload.Encoded `json:"profile,omitzero"`
+	// Services are as in an Update.
+	Services []payload.Service `json:"services,omitempty"`
 }

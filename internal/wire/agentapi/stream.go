@@ -29,6 +29,8 @@ var KeepAlive = net.KeepAliveConfig{Enable: true, Idle: 25 * time.Second, Interv
 type Update struct {
 	// Profile is a later revision of one of the pod's profiles.
 	Profile *payload.Encoded `json:"profile,omitempty"`
+	// Services are where some Services lead now: those of the agent's last report, or of a profile that comes next.
+	Services []payload.Service `json:"services,omitempty"`
 	// RenewWithinSeconds asks the agent to bootstrap again, at a random moment, because the CA has changed.
 	RenewWithinSeconds int `json:"renewWithinSeconds,omitempty"`
 }
@@ -37,6 +39,8 @@ type Update struct {
 type Report struct {
 	// Profiles are the revisions in force.
 	Profiles []Applied `json:"profiles"`
+	// Services are those that the pod needs, each at the version in force.
+	Services []ServiceVersion `json:"services,omitempty"`
 	// NeedsRestart says that some edit cannot take effect in a running pod, and Failing that an edit or a repair fails.
 	NeedsRestart bool `json:"needsRestart,omitempty"`
 	Failing      bool `json:"failing,omitempty"`
@@ -48,9 +52,17 @@ type Report struct {
 	NextWithinSeconds uint16 `json:"nextWithinSeconds,omitempty"`
 	// Details is a podstatus.Report of at most MaxDetailsBytes. Only some reports have it.
 	Details json.RawMessage `json:"details,omitempty"`
+	// News says that Details tell of more than counters that have risen, such as a name that was learned.
+	News bool `json:"news,omitempty"`
 	// Repairs and Events are those since the last report, so a replica need not know what another has heard.
 	Repairs uint32  `json:"repairs,omitempty"`
 	Events  []Event `json:"events,omitempty"`
+}
+
+// ServiceVersion is a Service as a pod has it. Its Digest is empty if the pod knows nothing of it yet.
+type ServiceVersion struct {
+	Name   profile.ServiceName `json:"name"`
+	Digest string              `json:"digest,omitempty"`
 }
 
 // Ref names a profile as a pod sees it: a NetProfile is the one in the pod's namespace.

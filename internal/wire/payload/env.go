@@ -28,6 +28,10 @@ type Payload struct {
 	Nameservers []netip.Prefix `json:"nameservers,omitempty"`
 	// NodeSysctls are the node-wide keys that the admin allows to be raised.
 	NodeSysctls []profile.SysctlName `json:"nodeSysctls,omitempty"`
+	// ClusterDomain is DefaultClusterDomain if left out.
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+	// Services are those that the sources name, and on some clusters that of the DNS, as they were at admission.
+	Services []Service `json:"services,omitempty"`
 	// Server is where the agent gets live updates. Without one it keeps the sources as they are.
 	Server *Server `json:"server,omitempty"`
 }

@@ -31,6 +31,8 @@ type NodeRequest struct {
 	Sources []Encoded
 	// ProbePorts are the TCP ports that the kubelet probes.
 	ProbePorts []uint16
+	// Services are as in a Payload. They can open only filters that name them.
+	Services []Service
 	// Mode is the firewall mode, unless the sources name one.
 	Mode profile.FirewallMode
 	// Reconcile asks for repairs and live edits.
@@ -41,7 +43,7 @@ type NodeRequest struct {
 
 // Attributes gives the volumeAttributes that carry r. They have the names and the format of a container's variables.
 func (r NodeRequest) Attributes() (map[string]string, error) {
-	variables, err := Payload{Sources: r.Sources, ProbePorts: r.ProbePorts}.Env()
+	variables, err := Payload{Sources: r.Sources, ProbePorts: r.ProbePorts, Services: r.Services}.Env()
 	attributes := map[string]string{ModeEnv: string(r.Mode), reconcileAttribute: strconv.FormatBool(r.Reconcile)}
 	if r.NoRawSockets {
 		attributes[noRawSocketsAttribute] = "true"
@@ -58,12 +60,12 @@ func NodeRequestFrom(attributes map[string]string) (NodeRequest, error) {
 	if err != nil {
 		return NodeRequest{}, err
 	}
-	r := NodeRequest{Sources: p.Sources, ProbePorts: p.ProbePorts, NoRawSockets: attributes[noRawSocketsAttribute] == "true"}
+	r := NodeRequest{Sources: p.Sources, ProbePorts: p.ProbePorts, Services: p.Services, NoRawSockets: attributes[noRawSocketsAttribute] == "true"}
 	if err := r.Mode.UnmarshalText([]byte(attributes[ModeEnv])); err != nil {
 		return NodeRequest{}, errors.Wrap(err, ModeEnv)
 	}
 	if r.Reconcile, err = strconv.ParseBool(attributes[reconcileAttribute]); err != nil {
 		return NodeRequest{}, errors.Errorf("%s is %q: write true or false", reconcileAttribute, attributes[reconcileAttribute])
 	}
-	return r, nil
+	return r, CheckServices(r.Services)
 }

@@ -4,13 +4,12 @@
 package podstatus
 
 import (
-	"encoding/json"
-	"slices"
+	"cmp"
+	"net/netip"
 	"strings"
 	"time"
 
-	"github.com/pkg/errors"
-
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -29,7 +28,12 @@ type Report struct {
 	Variables map[string][]string `json:"variables"`
 	Items     []Item              `json:"items"`
 	Counters  []Counter           `json:"counters,omitempty"`
-	// Omitted counts the items and counters that were left out, to keep a stored report small.
+	Hosts     Hosts               `json:"hosts,omitzero"`
+	// ClusterDomain passes listed look-ups. It is set only where there are such.
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+	// Services are where those that the rules name lead.
+	Services []payload.Service `json:"services,omitempty"`
+	// Omitted counts the entries of those lists that were left out, to keep a stored report small.
 	Omitted int `json:"omitted,omitempty"`
 	// Agent is nil if none is running.
 	Agent *Agent `json:"agent,omitempty"`
@@ -62,6 +66,8 @@ const (
 	Route     Kind = "route"
 	RouteRule Kind = "routeRule"
 	Firewall  Kind = "firewall"
+	Service   Kind = "service"
+	Lookups   Kind = "lookups"
 )
 
 // State says how an Item compares.
@@ -70,7 +76,7 @@ type State string
 // The states of an Item. The last four are drift.
 const (
 	InForce    State = "ok"
-	Waiting    State = "waiting" // for a link that has not appeared yet
+	Waiting    State = "waiting" // for a link or a Service that is not there yet
 	Skipped    State = "skipped" // an optional sysctl that could not be set
 	Missing    State = "missing"
 	Changed    State = "changed"
@@ -100,6 +106,22 @@ type Counter struct {
 	Bytes   uint64 `json:"bytes"`
 }
 
+// Hosts is what has been learned from DNS answers.
+type Hosts struct {
+	// Learned has the name that was looked up last first.
+	Learned []Learned `json:"learned,omitempty"`
+	// Evicted counts the addresses that were forgotten, or never kept, for want of room.
+	Evicted uint64 `json:"evicted,omitempty"`
+}
+
+// Learned is the addresses of one name.
+type Learned struct {
+	Name      string       `json:"name"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	// Draining have expired, and pass only the connections that are open.
+	Draining []netip.Addr `json:"draining,omitempty"`
+}
+
 // Agent is what a running agent says of itself.
 type Agent struct {
 	Started time.Time `json:"started"`
@@ -116,6 +138,10 @@ type Agent struct {
 	UpdateError string `json:"updateError,omitempty"`
 	// ServerError says why it gets no updates from its server.
 	ServerError string `json:"serverError,omitempty"`
+	// ServiceError says why the newest addresses of the Services are not in force.
+	ServiceError string `json:"serviceError,omitempty"`
+	// Changes rises, some seconds apart, while names are learned, and when a Service changes.
+	Changes uint64 `json:"changes,omitempty"`
 	// RepairError says which drift it could not undo.
 	RepairError string `json:"repairError,omitempty"`
 }
@@ -133,46 +159,11 @@ func (a Agent) Drift() string {
 	if a.RepairError == "" && a.Fighting {
 		return "backing off, since another program keeps undoing the repairs: stop it from changing what is not its own"
 	}
-	return a.RepairError
+	return cmp.Or(a.RepairError, a.ServiceError)
 }
 
 // Repair is one round of drift that the agent undid.
 type Repair struct {
 	Time time.Time `json:"time"`
 	What string    `json:"what"`
-}
-
-// EncodeWithin gives the report as JSON of at most maxBytes. If need be it leaves out items and counters, those that
-// have drifted last. It returns nil if even that is not enough.
-func (r Report) EncodeWithin(maxBytes int) []byte {
-	for {
-		text, err := json.Marshal(r)
-		if err == nil && len(text) <= maxBytes {
-			return text
-		}
-		entries := len(r.Items) + len(r.Counters)
-		if err != nil || entries == 0 {
-			return nil
-		}
-		inForce := slices.DeleteFunc(slices.Clone(r.Items), Item.Drifted)
-		drifted := slices.DeleteFunc(slices.Clone(r.Items), func(i Item) bool { return !i.Drifted() })
-		if len(r.Counters) >= len(r.Items) {
-			r.Counters = r.Counters[:len(r.Counters)/2]
-		} else {
-			r.Items = append(drifted, inForce...)[:len(r.Items)/2]
-		}
-		r.Omitted += entries - len(r.Items) - len(r.Counters)
-	}
-}
-
-// Decode reads the output of `netsetup status -o json`.
-func Decode(data []byte) (*Report, error) {
-	var report Report
-	if err := json.Unmarshal(data, &report); err != nil {
-		return nil, errors.Wrap(err, "read the pod's status report")
-	}
-	if report.Version != Version {
-		return nil, errors.Errorf("the pod's status report has version %d, and this program reads version %d: use the podplumb release that the pod's image has", report.Version, Version)
-	}
-	return &report, nil
 }

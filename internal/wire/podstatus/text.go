@@ -50,9 +50,12 @@ func (r *Report) WriteTextUnder(w io.Writer, heading [][]string) error {
 	for _, counter := range r.Counters {
 		row(counter.Rule, fmt.Sprint(counter.Packets), fmt.Sprint(counter.Bytes), counter.Source+" "+counter.Path)
 	}
+	for _, line := range r.Hosts.lines() {
+		row(line...)
+	}
 	if r.Omitted > 0 {
 		row()
-		row(fmt.Sprintf("%d more items and counters are left out.", r.Omitted))
+		row(fmt.Sprintf("%d more entries are left out.", r.Omitted))
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	_, err := io.WriteString(w, text.String())
@@ -98,6 +101,9 @@ func (a *Agent) lines() [][]string {
 	if a.RepairError != "" {
 		lines = append(lines, []string{"Not repaired:", a.RepairError})
 	}
+	if a.ServiceError != "" {
+		lines = append(lines, []string{"Not followed:", a.ServiceError})
+	}
 	if a.ServerError != "" {
 		lines = append(lines, []string{"No server:", a.ServerError})
 	}
@@ -106,6 +112,27 @@ func (a *Agent) lines() [][]string {
 	}
 	for _, change := range a.NeedsRestart {
 		lines = append(lines, []string{"Needs restart:", change})
+	}
+	return lines
+}
+
+func (h Hosts) lines() (lines [][]string) {
+	if len(h.Learned) > 0 {
+		lines = append(lines, nil, []string{"NAME", "LEARNED"})
+	}
+	byName := func(a, b Learned) int { return strings.Compare(a.Name, b.Name) }
+	for _, learned := range slices.SortedFunc(slices.Values(h.Learned), byName) {
+		var addresses []string
+		for _, addr := range learned.Addresses {
+			addresses = append(addresses, addr.String())
+		}
+		for _, addr := range learned.Draining {
+			addresses = append(addresses, addr.String()+" (open connections only)")
+		}
+		lines = append(lines, []string{learned.Name, strings.Join(addresses, ", ")})
+	}
+	if h.Evicted > 0 {
+		lines = append(lines, nil, []string{fmt.Sprintf("%d addresses were forgotten for want of room.", h.Evicted)})
 	}
 	return lines
 }

@@ -12,9 +12,11 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/apply"
+	"github.com/podplumb/podplumb/netsetup/internal/hosts"
 )
 
 // Config says what an agent keeps in force.
@@ -32,6 +34,7 @@ type Config struct {
 	SysctlResync time.Duration
 	// Settled, if set, is called a moment after each apply, when its memory is garbage.
 	Settled func()
+	Shared  hosts.Shared
 	// NoSocket is for a namespace whose state no other process looks at.
 	NoSocket bool
 	// Follow, if set, runs on a goroutine of its own from the first apply until its context ends.
@@ -44,16 +47,19 @@ type Agent struct {
 	requests chan func(context.Context, *loop)
 	stopped  chan struct{}
 
-	mu      sync.Mutex
-	sources []payload.Encoded
-	status  podstatus.Agent
-	changed chan struct{}
+	mu       sync.Mutex
+	sources  []payload.Encoded
+	services []agentapi.ServiceVersion
+	status   podstatus.Agent
+	changed  chan struct{}
 }
 
 // Run applies the goal to the calling thread's network namespace, and keeps it
 // in force until ctx ends. It leaves everything in force when it returns.
 func Run(ctx context.Context, config Config) error {
 	config.WaitForLinks = true
+	learned := make(chan struct{}, 1)
+	config.Hosts = &hosts.Config{Shared: config.Shared, Changed: func() { signal(learned) }}
 	namespace, err := apply.OpenToWrite(ctx, config.Options, RefuseIfRunning)
 	if err != nil {
 		return err
@@ -79,7 +85,7 @@ func Run(ctx context.Context, config Config) error {
 
 	l := &loop{
 		agent: a, namespace: namespace, resync: config.Resync, sysctlResync: config.SysctlResync, settled: config.Settled,
-		memoryLimit: config.MemoryLimit, saved: saved{dir: config.SavedDir},
+		memoryLimit: config.MemoryLimit, saved: saved{dir: config.SavedDir}, learned: learned,
 	}
 	defer l.close()
 	if err := l.start(ctx, config.Goal); err != nil {

@@ -4,6 +4,8 @@ package agent
 
 import (
 	"context"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/podplumb/podplumb/internal/wire/payload"
@@ -18,6 +20,8 @@ const (
 	// Legacy iptables sends no events, so there polling is all that we have.
 	legacyResync = 5 * time.Second
 	eventResync  = time.Minute
+	// translationResync is for DNS backends that no server tells of, and no event either.
+	translationResync = 2 * time.Second
 	// settleTime is the wait from an apply until Config.Settled is called.
 	settleTime = time.Second
 )
@@ -37,6 +41,13 @@ type loop struct {
 	ruleEvents <-chan struct{}
 	stopWatch  context.CancelFunc
 	settle     *time.Timer
+
+	// services is news that no apply has used yet.
+	services []payload.Service
+	// learned tells of news from DNS. changeDue is set while such news, or a Service's, waits to be published.
+	learned    <-chan struct{}
+	changeDue  <-chan time.Time
+	lastChange time.Time
 
 	// Each has a pace of its own, so that a fight over a route never keeps a flushed firewall waiting.
 	rules, network reconciler
@@ -118,7 +129,7 @@ func (l *loop) update(ctx context.Context, sources []payload.Encoded) error {
 }
 
 func (l *loop) apply(ctx context.Context, goal apply.Goal) error {
-	err := l.namespace.Apply(ctx, goal)
+	err := l.namespace.ApplyWith(ctx, goal, l.services)
 	// Even a failed apply may have opened the firewall anew, to put its rules back.
 	l.watchRules(ctx)
 	l.rules.due = true
@@ -132,6 +143,8 @@ func (l *loop) apply(ctx context.Context, goal apply.Goal) error {
 	if err == nil {
 		// This comes before anyone hears that the goal is in force. The next round reports a failure, and tries again.
 		_ = l.saved.save(goal.Sources)
+		used := goal.Plan.Services()
+		l.services = slices.DeleteFunc(l.services, func(s payload.Service) bool { return slices.Contains(used, s.Name) })
 		l.publish(goal)
 	}
 	return err
@@ -140,12 +153,20 @@ func (l *loop) apply(ctx context.Context, goal apply.Goal) error {
 func (l *loop) publish(goal apply.Goal) {
 	_, needsRestart := l.namespace.Admitted.Limit(goal.Plan)
 	described := apply.Describe(goal.Sources)
-	l.namespace.Log.Infof("in force: %v", described)
-	for _, change := range needsRestart {
-		l.namespace.Log.Warningf("this takes a new pod: %s", change)
+	if before, _ := l.agent.Status(); before.Sources == nil || !reflect.DeepEqual(l.agent.Sources(), goal.Sources) {
+		l.namespace.Log.Infof("in force: %v", described)
+		for _, change := range needsRestart {
+			l.namespace.Log.Warningf("this takes a new pod: %s", change)
+		}
 	}
+	services := l.namespace.Services()
+	changed := !slices.Equal(services, l.agent.Services())
 	l.agent.edit(func(status *podstatus.Agent) {
 		l.agent.sources = goal.Sources
+		l.agent.services = services
+		if changed {
+			status.ServiceError = ""
+		}
 		status.Sources = described
 		status.NeedsRestart = needsRestart
 	})
@@ -176,6 +197,9 @@ func (l *loop) interval(d *reconciler) time.Duration {
 	if l.resync > 0 {
 		return l.resync
 	}
+	if d == &l.network && l.namespace.HasTranslations() {
+		return translationResync
+	}
 	if d == &l.network && l.sysctlResync > 0 && l.namespace.HasSysctls() {
 		return l.sysctlResync
 	}
@@ -201,9 +225,17 @@ func (l *loop) run(ctx context.Context) {
 		if l.namespace.HasRouting() {
 			routeEvents = l.routes.C
 		}
+		learned := l.learned
+		if l.changeDue != nil {
+			learned = nil // so that a flood of look-ups does not wake the loop for each
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-learned:
+			l.noteChange()
+		case <-l.changeDue:
+			l.publishChange()
 		case request := <-l.agent.requests:
 			request(ctx, l)
 		case <-routeEvents:

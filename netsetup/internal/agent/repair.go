@@ -88,11 +88,15 @@ func (l *loop) repairRules(ctx context.Context) outcome {
 	return outcome{repaired: repaired, retry: err}
 }
 
-func (l *loop) repairNetwork(context.Context) outcome {
+func (l *loop) repairNetwork(ctx context.Context) outcome {
+	var dnsErr error
+	if l.namespace.TranslationsChanged() {
+		dnsErr = l.applySources(ctx, l.agent.Sources())
+	}
 	routes, routesErr := l.repairRouting()
 	sysctls, sysctlsErr := l.namespace.RepairSysctls()
 	saveErr := l.saved.save(l.agent.Sources())
-	return outcome{repaired: append(routes, sysctls...), retry: cmp.Or(routesErr, saveErr), lasting: sysctlsErr}
+	return outcome{repaired: append(routes, sysctls...), retry: cmp.Or(routesErr, saveErr, dnsErr), lasting: sysctlsErr}
 }
 
 func (l *loop) repairRouting() ([]podstatus.Item, error) {

@@ -50,6 +50,9 @@ func (cl *client) stream(ctx context.Context) error {
 	for err == nil {
 		select {
 		case update := <-updates:
+			if len(update.Services) > 0 {
+				cl.agent.SetServices(ctx, update.Services)
+			}
 			if update.Profile != nil {
 				cl.updater.Offer(ctx, *update.Profile)
 			}

@@ -16,6 +16,8 @@ type Admitted struct {
 	plan     profile.Plan
 	mode     profile.FirewallMode
 	filtered bool
+	// implied marks an agent that the plan has for its hosts or Services.
+	implied bool
 	// outside marks a pod that is served from its node, where any sysctl can be written and any backend used.
 	outside bool
 }
@@ -25,6 +27,8 @@ func Admit(plan *profile.Plan, mode profile.FirewallMode) *Admitted {
 	a := &Admitted{plan: *plan, mode: mode, filtered: filtersEgress(plan)}
 	// The address lists can be large, and have no place here.
 	a.plan.Sources = nil
+	a.plan.Reconcile = plan.Reconcile && slices.ContainsFunc(plan.Sources, func(s profile.Source) bool { return s.Spec.Reconcile != nil && *s.Spec.Reconcile })
+	a.implied = plan.Reconcile && !a.plan.Reconcile
 	a.plan.Sysctls = anonymous(plan.Sysctls)
 	return a
 }
@@ -68,7 +72,7 @@ func (a *Admitted) Limit(newer *profile.Plan) (plan *profile.Plan, needsRestart 
 	}
 	note(!slices.Equal(newer.NetAdmin, a.plan.NetAdmin), "netAdmin has changed")
 	note(!reflect.DeepEqual(newer.FirewallModeEnv, a.plan.FirewallModeEnv), "firewallModeEnv has changed")
-	note(a.plan.Reconcile && !newer.Reconcile, "reconcile is off, but the agent runs")
+	note(a.plan.Reconcile && !newer.Reconcile || !a.outside && a.implied && newer.DeclinesReconcile(), "reconcile is off, but the agent runs")
 	note(a.outside && newer.DeclinesReconcile(), "reconcile is off, but the node's daemon keeps the pod")
 	note(filtersEgress(newer) && !a.filtered, "there is an egress filter now, but the containers keep NET_RAW, which gets past it")
 

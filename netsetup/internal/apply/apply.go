@@ -4,9 +4,13 @@ package apply
 
 import (
 	"context"
+	"slices"
+
+	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/internal/compile"
+	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
 	"github.com/podplumb/podplumb/netsetup/internal/routing"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -14,21 +18,18 @@ import (
 )
 
 // Apply puts a goal in force, in place of the last one. If it fails, it takes back what it has done.
-func (n *Namespace) Apply(ctx context.Context, goal Goal) error {
-	if n.Check != nil {
-		if err := n.Check(goal.Plan, func() bool { return n.usesIPTables(ctx, goal.Plan) }); err != nil {
-			return err
-		}
-	}
+func (n *Namespace) Apply(ctx context.Context, goal Goal) error { return n.ApplyWith(ctx, goal, nil) }
+
+// ApplyWith is Apply with news of some Services.
+func (n *Namespace) ApplyWith(ctx context.Context, goal Goal, services []payload.Service) error {
 	return n.withRouter(func(router *routing.Router) error {
-		known, err := n.Given.facts(router, n.state.Facts)
+		known, err := n.findFacts(router, goal.Plan, services)
 		if err != nil {
 			return err
 		}
-		if err := n.findProbeSources(router, &known); err != nil {
+		if err := n.check(ctx, goal, known); err != nil {
 			return err
 		}
-		known.GuardSource = n.guardsSource(goal.Plan)
 		w, err := n.decide(goal.Plan, known)
 		if err != nil {
 			return err
@@ -36,8 +37,12 @@ func (n *Namespace) Apply(ctx context.Context, goal Goal) error {
 		if err := n.reserve(n.applied(goal.Sources, known), w); err != nil {
 			return err
 		}
+		defer n.settleHosts()
 		t := &transaction{Namespace: n, router: router, edit: n.planEdit(goal, w, known)}
-		if err = t.run(ctx, w); err == nil {
+		if err = n.openHosts(w); err == nil {
+			err = t.run(ctx, w)
+		}
+		if err == nil {
 			err = n.commit(n.applied(goal.Sources, known))
 		}
 		if err != nil {
@@ -47,6 +52,31 @@ func (n *Namespace) Apply(ctx context.Context, goal Goal) error {
 		n.wanted = w
 		return nil
 	})
+}
+
+func (n *Namespace) findFacts(router *routing.Router, plan *profile.Plan, services []payload.Service) (facts.Facts, error) {
+	known, err := n.Given.facts(router, n.state.Facts)
+	if err != nil {
+		return known, err
+	}
+	known.Services = withServices(known, plan, services)
+	known.Translated = nil
+	if slices.ContainsFunc(plan.Sources, dependsOnTranslations) {
+		known.Translated = findTranslations(known)
+	}
+	known.GuardSource = n.guardsSource(plan)
+	return known, n.findProbeSources(router, &known)
+}
+
+// check refuses a goal that cannot be had here.
+func (n *Namespace) check(ctx context.Context, goal Goal, known facts.Facts) error {
+	if services := goal.Plan.Services(); len(services) > 0 && !n.FollowsServices {
+		return errors.Errorf("services needs podplumb's server, to learn where %s leads: create the pod through the webhook, or accept the Service's addresses", services[0])
+	}
+	if err := n.checkDenies(goal, known); err != nil || n.Check == nil {
+		return err
+	}
+	return n.Check(goal.Plan, payload.SizeOfServices(known.Services), func() bool { return n.usesIPTables(ctx, goal.Plan) })
 }
 
 // setRules is atomic.

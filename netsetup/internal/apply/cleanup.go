@@ -9,6 +9,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
+	"github.com/podplumb/podplumb/netsetup/internal/hosts"
 	"github.com/podplumb/podplumb/netsetup/internal/routing"
 	"github.com/podplumb/podplumb/netsetup/internal/sysctl"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -27,6 +28,9 @@ func (n *Namespace) Cleanup(ctx context.Context) error {
 	err := firewall.Remove(ctx, n.firewallOptions(profile.ModeAuto))
 	// After a failure the state stays, for another try.
 	if err = cmp.Or(err, errors.Wrap(sysctlErr, "all else is gone, but a sysctl is not as it was")); err != nil || !n.store.Locked() {
+		return err
+	}
+	if err := hosts.Forget(n.store.Dir); err != nil {
 		return err
 	}
 	interrupted := n.store.Interrupted()

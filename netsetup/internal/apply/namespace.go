@@ -19,6 +19,7 @@ import (
 	"github.com/podplumb/podplumb/netsetup/internal/apply/state"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
+	"github.com/podplumb/podplumb/netsetup/internal/hosts"
 	"github.com/podplumb/podplumb/netsetup/internal/routing"
 	"github.com/podplumb/podplumb/netsetup/internal/sysctl"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -42,7 +43,11 @@ type Options struct {
 	// GuardSource, if set, says whether a plan needs the rule against forged sources.
 	GuardSource func(*profile.Plan) bool
 	// Check, if set, may refuse a plan before any of it is applied. usesIPTables can take some milliseconds.
-	Check func(plan *profile.Plan, usesIPTables func() bool) error
+	Check func(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error
+	// FollowsServices says that a server will tell where Services lead.
+	FollowsServices bool
+	// Hosts is set for the process that reads the DNS packets. Its Dir and Log are filled in.
+	Hosts *hosts.Config
 	// Admitted limits what a newer plan can change in a pod.
 	Admitted *Admitted
 	// WaitForLinks lets routes and links wait for a link that appears later.
@@ -62,7 +67,10 @@ type Given struct {
 	// Resolvers are the first value of $nameservers. They count only at the first apply, as an app can edit its resolv.conf.
 	Resolvers []netip.Prefix
 	// Nameservers are added to them.
-	Nameservers   []netip.Prefix
+	Nameservers []netip.Prefix
+	// Services count only at the first apply too, as the state has any later ones.
+	Services      []payload.Service
+	ClusterDomain string
 	ProbeSources  []netip.Prefix
 	ProbePorts    []uint16
 	Conntrack     bool
@@ -91,6 +99,7 @@ type Namespace struct {
 	wanted   *wanted            // of the last Apply
 	firewall *firewall.Firewall // nil while there are no rules
 	mode     profile.FirewallMode
+	hosts    *hosts.Keeper // nil while no DNS packet waits for this process
 }
 
 // Open reads the state, and writes nothing.
@@ -148,6 +157,7 @@ func (n *Namespace) save() error {
 
 // Close leaves everything in force.
 func (n *Namespace) Close() {
+	n.closeHosts()
 	n.setFirewall(nil, "")
 	n.store.Unlock()
 }
@@ -167,7 +177,7 @@ func (n *Namespace) setFirewall(next *firewall.Firewall, mode profile.FirewallMo
 }
 
 func (n *Namespace) firewallOptions(mode profile.FirewallMode) firewall.Options {
-	return firewall.Options{Mode: mode, StateDir: n.store.Dir, XtablesLock: n.XtablesLock, Log: n.Log}
+	return firewall.Options{Mode: mode, StateDir: n.store.Dir, XtablesLock: n.XtablesLock, Fill: n.fillSets, Log: n.Log}
 }
 
 // withRouter calls f with a Router that records into the state.

@@ -32,6 +32,9 @@ func (n *Namespace) Resume(ctx context.Context, goal Goal) error {
 	if err != nil {
 		return err
 	}
+	if err := n.openHosts(w); err != nil {
+		return err
+	}
 	n.wanted = w
 	return n.setRules(ctx, w.mode, w.rules)
 }
@@ -42,10 +45,10 @@ func (n *Namespace) RepairRules(ctx context.Context) ([]podstatus.Item, error) {
 		return nil, nil
 	}
 	applied, err := n.firewall.Apply(ctx, n.wanted.rules)
-	if err != nil || !applied.Changed {
+	if err != nil {
 		return nil, err
 	}
-	return firewallDrift(applied.Drift), nil
+	return firewallDrift(applied.Drift), n.hostsErr()
 }
 
 // RepairSysctls repairs the sysctls, and returns an error for those that it cannot write.

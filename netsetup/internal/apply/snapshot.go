@@ -24,6 +24,10 @@ func (n *Namespace) Snapshot(ctx context.Context) (*podstatus.Report, error) {
 		return nil, err
 	}
 	report.Items = append(report.Items, routing...)
+	addServices(n.wanted, n.state.Facts, report)
+	if err := n.addHosts(n.wanted, report); err != nil {
+		return nil, err
+	}
 	if n.firewall != nil {
 		if err := addRules(ctx, n.firewall, n.wanted, report); err != nil {
 			return nil, errors.Wrap(err, "read the firewall")

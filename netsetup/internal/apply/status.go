@@ -46,6 +46,10 @@ func (n *Namespace) Status(ctx context.Context, goal Goal) (*podstatus.Report, e
 			return err
 		}
 		report.Items = append(report.Items, items...)
+		addServices(w, known, report)
+		if err := n.addHosts(w, report); err != nil {
+			return err
+		}
 		return errors.Wrap(n.compareRules(ctx, w, report), "read the firewall")
 	})
 	report.InSync = !slices.ContainsFunc(report.Items, podstatus.Item.Drifted)
@@ -113,7 +117,7 @@ func variables(known *facts.Facts) map[string][]string {
 		string(profile.Subnet):      words(known.Subnet),
 		string(profile.HostIP):      words(known.HostIP),
 		string(profile.Gateway):     words(known.Gateway),
-		string(profile.Nameservers): words(known.Nameservers),
+		string(profile.Nameservers): words(known.Prefixes(profile.Nameservers)),
 		string(profile.Uplink):      append([]string{}, known.Uplink.All()...),
 	}
 }

@@ -25,12 +25,15 @@ type wanted struct {
 	sysctls []sysctl.Setting
 	routing routing.Config
 	rules   *ruleset.Ruleset
+	lookups ruleset.Lookups
+	// services are those that the rules name.
+	services []profile.ServiceName
 }
 
 // decide works out all that a plan means here, and writes nothing.
 func (o Options) decide(plan *profile.Plan, known facts.Facts) (*wanted, error) {
 	plan, _ = o.Admitted.Limit(plan)
-	w := &wanted{mode: o.modeOf(plan)}
+	w := &wanted{mode: o.modeOf(plan), lookups: compile.Lookups(plan, known), services: plan.Services()}
 	var err error
 	if w.sysctls, err = o.sysctls(plan, known); err != nil {
 		return nil, err
@@ -113,6 +116,12 @@ func (g Given) facts(router *routing.Router, kept *facts.Facts) (facts.Facts, er
 			return known, err
 		}
 		known.Nameservers = g.Resolvers
+		known.Services = g.Services
+	}
+	if known.Resolvers == nil {
+		for _, resolver := range g.Resolvers {
+			known.Resolvers = append(known.Resolvers, resolver.Addr())
+		}
 	}
 	if router != nil {
 		if err := noteAdvertised(router, &known); err != nil {
@@ -127,6 +136,7 @@ func (g Given) facts(router *routing.Router, kept *facts.Facts) (facts.Facts, er
 	if len(known.HostIP) == 0 {
 		known.HostIP = g.HostIPs
 	}
+	known.ClusterDomain = g.ClusterDomain
 	known.ProbePorts = g.ProbePorts
 	known.ProbeSources = g.ProbeSources
 	known.Conntrack = g.Conntrack

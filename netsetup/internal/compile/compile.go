@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -23,7 +24,7 @@ func (e *EmptyVariable) Error() string {
 }
 
 // Compile makes the firewall for a plan whose sources are valid. It fails only
-// over a variable's value: with an *EmptyVariable if there is none.
+// over the facts: with an *EmptyVariable if a variable has no value.
 func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 	c := &compiler{sources: plan.Sources, facts: known}
 	dnatIn := c.nat(ruleset.DNATIn, inboundDNAT)
@@ -46,6 +47,7 @@ func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 	put(rules, c.egress(rules.Section(ruleset.Egress), dnatIn, dnatOut)...)
 	put(rules, c.guards(dnatIn, dnatOut, snat)...)
 	put(rules, c.sourceGuard(dnatIn, dnatOut, snat))
+	put(rules, c.answers(), c.queries(), c.ownAnswers())
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -73,6 +75,9 @@ type compiler struct {
 	sources []profile.Source
 	facts   facts.Facts
 	err     error // the first one met
+	// learns is set once a rule has hosts, and services counts what the rules for Services have come to.
+	learns   bool
+	services payload.Size
 }
 
 var verdicts = map[profile.Verdict]ruleset.Verb{
@@ -91,9 +96,9 @@ func (c *compiler) filters(stage ruleset.Stage, pick func(*profile.Spec) *profil
 		if filter.Replies != profile.JudgeReplies {
 			list = append(c.replies(source), list...)
 		}
+		list = append(list, c.dnsForNames(source, filter)...)
 		for i, rule := range filter.Rules {
-			from := origin(source, stage+".rules", i, rule.Name)
-			list = append(list, c.rule(stage, from, rule.Match, always(ruleset.Action{Verb: verdicts[rule.Action]}))...)
+			list = append(list, c.filterRule(stage, origin(source, stage+".rules", i, rule.Name), rule)...)
 		}
 		if filter.Default == profile.Drop || filter.Default == profile.Reject {
 			list = append(list, ruleset.Rule{
@@ -102,8 +107,22 @@ func (c *compiler) filters(stage ruleset.Stage, pick func(*profile.Spec) *profil
 			})
 		}
 		section.Lists = append(section.Lists, list)
+		if source.Required {
+			c.services = payload.Size{} // it has the limits to itself, or a tenant could hold back its edits
+		}
 	}
 	return section
+}
+
+func (c *compiler) filterRule(stage ruleset.Stage, from ruleset.Origin, rule profile.FilterRule) []ruleset.Rule {
+	matching := c.rule(stage, from, rule.Match, always(ruleset.Action{Verb: verdicts[rule.Action]}))
+	if rule.ByName() {
+		return append(c.toHosts(matching, rule), c.toServices(matching, rule.Services)...)
+	}
+	if stage == ruleset.Egress && slices.Contains(rule.To, nameservers) {
+		return append(matching, c.toDNSBackends(matching)...)
+	}
+	return matching
 }
 
 var natVerbs = map[profile.NATAction]ruleset.Verb{

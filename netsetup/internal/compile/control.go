@@ -3,6 +3,7 @@ package compile
 import (
 	"math"
 
+	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
@@ -18,8 +19,6 @@ func (c *compiler) controlMark() profile.Mark {
 // hasControl wants both parts: a zero mark would match the app's sockets too.
 func (c *compiler) hasControl() bool { return c.facts.Control.Mark != 0 && c.facts.Control.Port != 0 }
 
-const dnsPort = 53
-
 // A service is what the agent may connect to. No address is part of it: the server's changes when its Service is made
 // anew, and a load balancer that works on sockets shows netfilter that of a backend.
 type service struct {
@@ -31,7 +30,7 @@ func (c *compiler) controlServices() []service {
 	if !c.hasControl() {
 		return nil
 	}
-	services := []service{{tcp, c.facts.Control.Port}, {[]profile.Protocol{profile.TCP, profile.UDP}, dnsPort}}
+	services := []service{{tcp, c.facts.Control.Port}, {dnsProtocols, facts.DNSPort}}
 	if port := c.facts.Control.PodPort; port != 0 {
 		services = append(services, service{tcp, port})
 	}

@@ -18,6 +18,11 @@ var (
 	fromLocal = ruleset.Test{Field: ruleset.FromLocal}
 	// noOwner holds for a packet that is forwarded, or that the kernel itself sends.
 	noOwner = ruleset.Test{Field: ruleset.UID, Not: true, Spans: []ruleset.Span{{To: math.MaxUint32 - 1}}}
+	// forwarded passes the packets that postrouting sees beside the pod's own.
+	forwarded = ruleset.Rule{
+		Origin: ruleset.Origin{Path: "forwarded"}, Action: pass,
+		Tests: []ruleset.Test{{Field: ruleset.FromLocal, Not: true}, noOwner},
+	}
 )
 
 // egress gives the sections of the egress filters: the one in the output hook with its branches, and EgressLink if any needs it.
@@ -27,6 +32,7 @@ func (c *compiler) egress(output, dnatIn, dnatOut ruleset.Section) []ruleset.Sec
 	}
 	filters := output.Lists
 	addRedirected(&output, filters, dnatOut)
+	original := c.egressOriginal(filters)
 
 	var byLink [][]ruleset.Rule
 	output.Lists = slices.Clone(filters)
@@ -41,20 +47,16 @@ func (c *compiler) egress(output, dnatIn, dnatOut ruleset.Section) []ruleset.Sec
 		addRedirectedReplies(&output, undecided, dnatIn)
 	}
 	if len(byLink) == 0 {
-		return []ruleset.Section{output}
+		return []ruleset.Section{output, original}
 	}
 
 	marked := ruleset.Test{Field: ruleset.Mark, Not: true, Marks: []profile.Mark{{Mask: math.MaxUint32}}}
 	output.Head = append(output.Head, divert(rerouted, isDNATed, fromLocal), divert(rerouted, marked, fromLocal))
 	output.Branches = append(output.Branches, ruleset.Branch{Name: rerouted, Lists: undecided})
-	return []ruleset.Section{output, c.egressLink(byLink, dnatIn)}
+	return []ruleset.Section{output, original, c.egressLink(byLink, dnatIn)}
 }
 
 func (c *compiler) egressLink(filters [][]ruleset.Rule, dnatIn ruleset.Section) ruleset.Section {
-	forwarded := ruleset.Rule{
-		Origin: ruleset.Origin{Path: "forwarded"}, Action: pass,
-		Tests: []ruleset.Test{{Field: ruleset.FromLocal, Not: true}, noOwner},
-	}
 	section := ruleset.Section{
 		Stage: ruleset.EgressLink,
 		Head: slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}),

@@ -69,6 +69,7 @@ func addRedirected(section *ruleset.Section, lists [][]ruleset.Rule, dnatOut rul
 	branch := ruleset.Branch{Name: redirected, Lists: rewritten(lists,
 		renaming(ruleset.To, ruleset.OriginalTo),
 		renaming(ruleset.Port, ruleset.OriginalPort),
+		notDeniedBeforeRedirect,
 		// A connection that was local from the start has passed the Head.
 		assuming(ruleset.ToLocal, ruleset.Packet{}))}
 	seen := map[ruleset.Action]bool{}

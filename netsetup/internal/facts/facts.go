@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -17,6 +18,15 @@ type Facts struct {
 	Gateway     []netip.Addr   `json:"gateway,omitempty"`
 	Nameservers []netip.Prefix `json:"nameservers,omitempty"`
 	Uplink      Uplink         `json:"uplink,omitzero"`
+
+	// Resolvers are those of Nameservers that were in resolv.conf. Names are learned only from them.
+	Resolvers []netip.Addr `json:"resolvers,omitempty"`
+	// Translated is where a load balancer that works on sockets was seen to send queries for the Resolvers.
+	Translated []Translation `json:"translated,omitempty"`
+	// Services are where those that the pod follows lead.
+	Services []payload.Service `json:"services,omitempty"`
+	// ClusterDomain may be looked up under listed. It is empty on a host.
+	ClusterDomain string `json:"clusterDomain,omitempty"`
 
 	// Links are those that the namespace had before the first apply, but for loopback.
 	Links []string `json:"links,omitempty"`
@@ -127,7 +137,7 @@ func (f *Facts) Prefixes(v profile.Variable) []netip.Prefix {
 	case profile.Gateway:
 		return Hosts(f.Gateway)
 	case profile.Nameservers:
-		return f.Nameservers
+		return f.nameservers()
 	}
 	return nil
 }

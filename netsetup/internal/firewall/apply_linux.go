@@ -38,6 +38,9 @@ func (f *Firewall) Apply(ctx context.Context, rules *ruleset.Ruleset) (applied A
 		}
 		f.applied = rules
 		settle()
+		if err := f.fill(f.choices[0], rules); err != nil {
+			f.options.Log.Warningf("The rules are in force, but their sets may lack addresses: %v", err)
+		}
 		return nil
 	})
 	applied.Drift = abridged(applied.Drift)
@@ -90,7 +93,7 @@ func AwaitPackets() { nfnetlink.AwaitPackets() }
 func (f *Firewall) converge(ctx context.Context, rules *ruleset.Ruleset) ([]string, error) {
 	failures := map[*candidate]error{}
 	for _, c := range f.choices {
-		drift, err := c.Converge(ctx, rules)
+		drift, err := c.Converge(ctx, rules, func() error { return f.fill(c, rules, f.applied) })
 		if err == nil && !rules.Empty() {
 			if first := f.choices[0]; c != first {
 				c.reason = fmt.Sprintf("%s refused the rules: %v", first.mode, failures[first])
@@ -117,7 +120,7 @@ func (f *Firewall) removeFromOthers(ctx context.Context, keep *candidate) (remov
 			if keep != nil {
 				nfnetlink.AwaitPackets() // one may have passed the new backend's hook before its rules came
 			}
-			_, failure = c.Converge(ctx, &ruleset.Ruleset{})
+			_, failure = c.Converge(ctx, &ruleset.Ruleset{}, func() error { return nil })
 			removed = true
 		}
 		if failure != nil {

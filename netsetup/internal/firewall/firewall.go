@@ -26,7 +26,10 @@ type Options struct {
 	LockWait time.Duration
 	// XtablesLock is the lock file of legacy iptables. Left out, it suits StateDir.
 	XtablesLock string
-	Log         logging.Logger
+	// Fill, if set, is told of the sets for hosts that a backend has, and gives them their members. During an Apply
+	// they are those of both the old rules and the new.
+	Fill func(backend profile.FirewallMode, sets []ruleset.HostSet) error
+	Log  logging.Logger
 }
 
 // Applied says what an Apply did.
@@ -57,8 +60,12 @@ type Counter struct {
 // Render prints rules for `nft -f`, or in an iptables mode for iptables-restore
 // and ip6tables-restore.
 func Render(rules *ruleset.Ruleset, mode profile.FirewallMode) string {
-	if mode == profile.ModeIPTables || mode == profile.ModeIPTablesNFT || mode == profile.ModeIPTablesLegacy {
-		return iptables.Text(rules)
+	note := ""
+	if rules.Queues() {
+		note = "# These rules need `netsetup run`, which reads their queue and fills their sets.\n"
 	}
-	return nft.Text(rules)
+	if mode == profile.ModeIPTables || mode == profile.ModeIPTablesNFT || mode == profile.ModeIPTablesLegacy {
+		return note + iptables.Text(rules)
+	}
+	return note + nft.Text(rules)
 }

@@ -30,7 +30,8 @@ type backend interface {
 	// Compare says how the kernel differs from the rules, and what they have counted.
 	Compare(context.Context, *ruleset.Ruleset) ([]string, chains.Counts, error)
 	// Converge puts the rules in force or changes nothing, and says how the kernel differed.
-	Converge(context.Context, *ruleset.Ruleset) ([]string, error)
+	// It calls fill when the sets for hosts exist, before any packet meets a new rule that tests them.
+	Converge(ctx context.Context, rules *ruleset.Ruleset, fill func() error) ([]string, error)
 }
 
 // candidate is a backend, and why it is or is not the one to use.

@@ -61,7 +61,7 @@ func TestAutoTakesLegacyOnAKernelWithoutNFTables(t *testing.T) {
 
 type refusing struct{ backend }
 
-func (refusing) Converge(context.Context, *ruleset.Ruleset) ([]string, error) {
+func (refusing) Converge(context.Context, *ruleset.Ruleset, func() error) ([]string, error) {
 	return nil, errors.New("no such module")
 }
 

@@ -21,6 +21,8 @@ const (
 	// TranslatedFrom is the connection's source after SNAT.
 	TranslatedFrom Field = "translatedFrom"
 
+	Learned Field = "hosts" // Set, which must hold the destination
+
 	In  Field = "in" // Interfaces
 	Out Field = "out"
 
@@ -44,6 +46,7 @@ const (
 	Reply     Field = "reply"   // no values
 	Request   Field = "request" // a tracked packet that is not a reply
 	First     Field = "first"   // the one packet of a connection that meets the NAT rules
+	Confirmed Field = "open"    // a later one
 	DNATed    Field = "dnated"
 	SNATed    Field = "snated"
 	FromLocal Field = "fromLocal"
@@ -63,6 +66,7 @@ type Test struct {
 	Interfaces []string           `json:"interfaces,omitempty"` // a final * matches any ending
 	Marks      []profile.Mark     `json:"marks,omitempty"`
 	States     []profile.State    `json:"states,omitempty"`
+	Set        *HostSet           `json:"-"`
 }
 
 // Span is the numbers from From to To, both included.

@@ -20,6 +20,8 @@ type Packet struct {
 	In, Out  string
 	Owner    *Owner // nil if no socket sent it
 	Mark     uint32
+	// Names are those whose look-ups gave the destination's address.
+	Names []string
 
 	State    profile.State
 	ConnMark uint32
@@ -67,6 +69,8 @@ func (t Test) hasValue(p Packet) bool {
 		return inRanges(t.Addresses, p.Original.Addr())
 	case TranslatedFrom:
 		return inRanges(t.Addresses, p.Translated)
+	case Learned:
+		return slices.ContainsFunc(p.Names, func(name string) bool { return t.Set.Admits(name, p.To.Addr()) })
 	case In:
 		return named(t.Interfaces, p.In)
 	case Out:
@@ -101,6 +105,8 @@ func (t Test) hasValue(p Packet) bool {
 		return p.tracked() && !p.Reply
 	case First:
 		return p.State == profile.StateNew && !p.Confirmed
+	case Confirmed:
+		return p.Confirmed
 	case SNATed:
 		return p.Translated.IsValid()
 	case FromLocal:

@@ -70,10 +70,19 @@ const (
 	GuardSNAT Stage = "guard.snat"
 	// GuardSource drops the packets that SNAT would let leave with a source that is not the pod's.
 	GuardSource Stage = "guard.source"
+	// EgressOriginal judges a packet by the filters with hosts before another owner redirects it.
+	EgressOriginal Stage = "filter.egress.original"
+	// Queries and Answers hand DNS packets to the agent, and OwnAnswers keeps those that it makes from conntrack.
+	Queries    Stage = "dns.queries"
+	Answers    Stage = "dns.answers"
+	OwnAnswers Stage = "dns.own"
 )
 
 // Stages lists them all, those of one hook in the order in which a packet meets them.
-var Stages = []Stage{MarkIn, GuardIn, DNATIn, Ingress, Forward, MarkOut, GuardOut, DNATOut, Egress, EgressLink, GuardSNAT, MSS, GuardSource, SNAT}
+var Stages = []Stage{
+	MarkIn, GuardIn, DNATIn, Answers, Ingress, Forward,
+	OwnAnswers, MarkOut, GuardOut, EgressOriginal, DNATOut, Egress, EgressLink, GuardSNAT, MSS, GuardSource, Queries, SNAT,
+}
 
 // IsFilter reports whether the stage holds a profile's filters.
 func (s Stage) IsFilter() bool { return s == Ingress || s == Forward || s == Egress || s == EgressLink }
@@ -177,6 +186,9 @@ const (
 	SetSource  Verb = "snat"
 	SetDest    Verb = "dnat"
 	Redirect   Verb = "redirect"
+	// Queue holds a packet for the agent, and drops it if there is none. QueueOrPass then lets it go on.
+	Queue       Verb = "queue"
+	QueueOrPass Verb = "queue or pass"
 )
 
 // Divert sends a packet from a section's Head into one of its Branches. Each negated test of its rule has one value.
@@ -187,6 +199,7 @@ const (
 	SetMark     Verb = "mark"
 	SetConnMark Verb = "connmark"
 	ClampMSS    Verb = "clamp"
+	Untrack     Verb = "notrack"
 )
 
 // Action is what a rule does.
@@ -205,5 +218,5 @@ type Action struct {
 
 // Continues reports whether the packet goes on to the next rule.
 func (a Action) Continues() bool {
-	return a.Verb == SetMark || a.Verb == SetConnMark || a.Verb == ClampMSS
+	return a.Verb == SetMark || a.Verb == SetConnMark || a.Verb == ClampMSS || a.Verb == Untrack
 }

@@ -64,6 +64,8 @@ func (t Test) String() string {
 	values := abridge(t.Addresses, RangeText) + abridge(t.Spans, Span.String) +
 		abridge(t.Interfaces, plain) + abridge(t.Marks, plain) + abridge(t.States, plain)
 	switch {
+	case t.Field == Learned:
+		values = abridge(t.Set.Names, plain)
 	case t.Field == Proto:
 		values = abridge(t.Protocols, plain)
 	case len(t.Protocols) > 0:

@@ -48,7 +48,7 @@ const loopback = "lo"
 func (r *Ruleset) Send(host Host, p Packet) Journey {
 	w := r.start(host, p)
 	w.route()
-	if w.through(MarkOut, GuardOut, DNATOut, Egress) {
+	if w.through(MarkOut, GuardOut, EgressOriginal, DNATOut, Egress) {
 		w.route()
 		w.through(EgressLink, GuardSNAT, MSS, GuardSource, SNAT)
 	}
@@ -177,7 +177,7 @@ func (w *walk) act(stage Stage, action Action) {
 		p.ToLocal = true
 	case SetDest:
 		w.setDestination(action)
-	case Pass, Divert, ClampMSS:
+	case Pass, Divert, ClampMSS, Queue, QueueOrPass, Untrack:
 	}
 }
 

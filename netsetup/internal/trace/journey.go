@@ -3,6 +3,7 @@ package trace
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -80,7 +81,9 @@ func shown(steps []ruleset.Step) []ruleset.Step {
 	for _, step := range steps {
 		from := step.Rule.Origin
 		switch {
-		case step.Rule.Action.Verb == ruleset.Divert:
+		case step.Rule.Action.Verb == ruleset.Divert, step.Stage == ruleset.EgressOriginal:
+			continue
+		case !step.Matched && slices.ContainsFunc(step.Rule.Tests, func(t ruleset.Test) bool { return t.Field == ruleset.Confirmed }):
 			continue
 		case step.Stage == ruleset.Egress && ranAgain[from.Source]:
 			continue

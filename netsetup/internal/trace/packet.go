@@ -39,6 +39,9 @@ type Packet struct {
 	Proto profile.Protocol
 	// From and To are its ends. The pod's own address may be left out, and so may all of From.
 	From, To netip.AddrPort
+	// Host or Service names an egress packet's destination, of which To then needs only the port.
+	Host    profile.Host
+	Service profile.ServiceName
 	// ICMPType is echo-request if left out.
 	ICMPType profile.ICMPType
 	// In and Out are the interfaces. Left out, they follow from the profiles' links and routes.
@@ -59,17 +62,18 @@ type BadPacketError struct{ error }
 func bad(format string, args ...any) error { return BadPacketError{errors.Errorf(format, args...)} }
 
 func (p Packet) check() error {
-	from := p.From.Addr()
 	to := p.To.Addr()
 	switch {
 	case p.Way.check() != nil:
 		return p.Way.check()
 	case p.Proto == 0:
 		return bad("the packet has no protocol")
-	case !to.IsValid() && p.Way != ingress:
+	case p.isByName() && p.Way != egress:
+		return bad("only an egress packet goes to a name or a Service: give an address")
+	case p.Host.IsWildcard():
+		return bad("%s is many names: give one", p.Host)
+	case !to.IsValid() && p.Way != ingress && !p.isByName():
 		return bad("the packet has no destination address: give one, such as 203.0.113.9")
-	case from.IsValid() && to.IsValid() && from.Is4() != to.Is4():
-		return bad("%s and %s are of different families: use one", from, to)
 	case p.Proto.HasPorts() && p.To.Port() == 0:
 		return bad("a %s packet needs a destination port, as in 203.0.113.9:443 or [2001:db8::9]:443", p.Proto)
 	case !p.Proto.HasPorts() && (p.To.Port() != 0 || p.From.Port() != 0):
@@ -108,6 +112,10 @@ func (p Packet) complete(pod *pod) (ruleset.Packet, error) {
 	}
 	if p.Reply && p.State == "" {
 		full.State = profile.StateEstablished
+	}
+	full.Confirmed = full.State == profile.StateEstablished
+	if from := p.From.Addr(); from.IsValid() && ruleset.FamilyOf(from) != family {
+		return full, bad("%s and %s are of different families: use one", from, p.To.Addr())
 	}
 	full.SYN = p.Proto == profile.TCP && full.State == profile.StateNew
 	if p.Proto == profile.ICMP || p.Proto == profile.ICMPv6 {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -12,8 +13,9 @@ import (
 // pod routes as a pod would that has a default route by its uplink, and the
 // plan's links, routes and route rules.
 type pod struct {
-	plan  *profile.Plan
-	facts facts.Facts
+	plan    *profile.Plan
+	facts   facts.Facts
+	learned []podstatus.Learned
 	// also is one more address of its own, and out the interface that the user says a packet takes.
 	also netip.Addr
 	out  profile.Interface

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/compile"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -17,15 +18,21 @@ import (
 
 // Walk follows a packet. It fails with a *compile.EmptyVariable if the outcome
 // depends on a variable that known lacks.
-func Walk(plan *profile.Plan, known facts.Facts, packet Packet) (*Journey, error) {
+func Walk(plan *profile.Plan, known facts.Facts, learned []podstatus.Learned, packet Packet) (*Journey, error) {
 	if err := packet.check(); err != nil {
 		return nil, err
 	}
-	p := &pod{plan: plan, facts: known, out: packet.Out}
-	assumed := p.assume(packet)
+	p := &pod{plan: plan, facts: known, learned: learned, out: packet.Out}
+	asked := packet.Host
+	packet, assumed := p.resolve(packet)
+	assumed = append(assumed, p.assume(packet)...)
 	first, err := packet.complete(p)
 	if err != nil {
 		return nil, err
+	}
+	first.Names = p.namesOf(packet)
+	if step, refused := p.refusedLookup(asked); refused {
+		return &Journey{Assumed: assumed, Before: ends(first), After: ends(first), Steps: []Step{step}, Verdict: profile.Reject}, nil
 	}
 	missing, err := p.standIns(packet.family())
 	if err != nil {

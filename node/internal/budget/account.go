@@ -13,6 +13,11 @@ import (
 const (
 	bytesPerEntry = 320
 	bytesPerRule  = 4 << 10
+	// bytesPerPair is for a name of the greatest length, and an address in the sets of four rules.
+	bytesPerPair = 1 << 10
+	freePairs    = 250
+	// rulesForNames is what the sets of a rule with hosts, and its further forms, add to it.
+	rulesForNames = 4
 	bytesPerLink  = 256 << 10
 	// freeBytes of a pod are not counted, so that an ordinary one is never refused for what others hold.
 	freeBytes = 128 << 10
@@ -32,6 +37,8 @@ type Account struct {
 	budget    *Budget
 	namespace string
 	held      Held
+	// learned is for the addresses that the pod has looked up. It counts as the tenant's.
+	learned int64
 }
 
 // Open starts an account at nothing.
@@ -40,8 +47,9 @@ func (b *Budget) Open(namespace string) *Account { return &Account{budget: b, na
 const raiseLimit = "make the profile smaller, or ask an admin to raise the memory in --daemon-limits"
 
 // Charge replaces what the pod is charged by what a plan takes, or refuses the plan and changes nothing.
-func (a *Account) Charge(plan *profile.Plan, usesIPTables func() bool) error {
-	var required, tenant footprint
+func (a *Account) Charge(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error {
+	var required footprint
+	tenant := footprint{Size: services}
 	for _, source := range plan.Sources {
 		if source.Required {
 			required.add(source.Spec)
@@ -80,14 +88,41 @@ func (a *Account) Charge(plan *profile.Plan, usesIPTables func() bool) error {
 	return nil
 }
 
-// Held is what the pod is charged now.
+// ChargeLearned reports whether the pod may keep so many pairs of a name and an address, and if so charges them.
+func (a *Account) ChargeLearned(pairs int) bool {
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	more := int64(max(0, pairs-freePairs))*bytesPerPair - a.learned
+	if more <= 0 {
+		return true
+	}
+	// Half of each part stays for profiles, so that look-ups cannot keep a pod from starting.
+	if b.limit > 0 && (b.byNamespace[a.namespace]+more > b.share()/2 || b.tenants+more > b.pool()/2) {
+		return false
+	}
+	a.learned += more
+	a.addToTenants(more)
+	return true
+}
+
+// Close gives back all that the pod is charged.
+func (a *Account) Close() {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	a.set(Held{})
+	a.addToTenants(-a.learned)
+	a.learned = 0
+}
+
+// Held is what the pod's plan is charged now.
 func (a *Account) Held() Held {
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
 	return a.held
 }
 
-// Reset goes back to an earlier charge, or with the zero value to none.
+// Reset goes back to an earlier charge of the plan.
 func (a *Account) Reset(to Held) {
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
@@ -95,14 +130,18 @@ func (a *Account) Reset(to Held) {
 }
 
 func (a *Account) set(to Held) {
+	a.budget.required += to.required - a.held.required
+	a.addToTenants(to.tenant - a.held.tenant)
+	a.held = to
+}
+
+func (a *Account) addToTenants(bytes int64) {
 	b := a.budget
-	b.required += to.required - a.held.required
-	b.tenants += to.tenant - a.held.tenant
-	b.byNamespace[a.namespace] += to.tenant - a.held.tenant
+	b.tenants += bytes
+	b.byNamespace[a.namespace] += bytes
 	if b.byNamespace[a.namespace] == 0 {
 		delete(b.byNamespace, a.namespace)
 	}
-	a.held = to
 }
 
 // footprint counts each entry of a rule's lists as an address, and each route and sysctl as a rule.
@@ -115,6 +154,14 @@ func (f *footprint) add(spec *profile.Spec) {
 	for _, match := range spec.Matches() {
 		f.Rules++
 		f.Addresses += entries(&match.Conditions) + entries(match.Not)
+	}
+	if egress := spec.Filter.Egress; egress != nil {
+		for _, rule := range egress.Rules {
+			f.Addresses += len(rule.Hosts)
+			if rule.ByName() {
+				f.Rules += rulesForNames
+			}
+		}
 	}
 	f.Rules += len(spec.Routes) + len(spec.Sysctls)
 	for _, rule := range spec.RouteRules {

@@ -53,6 +53,12 @@ func IsLarge(sources []payload.Encoded) bool {
 	return size > smallBytes
 }
 
+// AreLarge is IsLarge for Services.
+func AreLarge(services []payload.Service) bool {
+	size := payload.SizeOfServices(services)
+	return size.Addresses+size.Rules > smallBytes/16
+}
+
 // Do runs work in its turn. Large work has a queue of its own, so that it keeps no small pod waiting.
 func (b *Budget) Do(ctx context.Context, large bool, work func() error) error {
 	slots := b.small

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -34,7 +35,7 @@ func fill(t *testing.T, b *Budget, namespace string, plan *profile.Plan) (accoun
 	t.Helper()
 	for range 1000 {
 		account := b.Open(namespace)
-		if err := account.Charge(plan, onNFTables); err != nil {
+		if err := account.Charge(plan, payload.Size{}, onNFTables); err != nil {
 			return accounts, err.Error()
 		}
 		accounts = append(accounts, account)
@@ -56,11 +57,11 @@ func TestOneNamespaceCannotTakeWhatOthersNeed(t *testing.T) {
 		t.Errorf("got %s", refusal)
 	}
 	for name, plan := range map[string]*profile.Plan{"an ordinary pod": planOf(t, 100, false), "a required profile": planOf(t, 10_000, true)} {
-		if err := b.Open("first").Charge(plan, onNFTables); err != nil {
+		if err := b.Open("first").Charge(plan, payload.Size{}, onNFTables); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if err := first[0].Charge(large, onNFTables); err != nil {
+	if err := first[0].Charge(large, payload.Size{}, onNFTables); err != nil {
 		t.Errorf("an edit that takes no more: %v", err)
 	}
 	first[0].Reset(Held{})
@@ -71,11 +72,11 @@ func TestOneNamespaceCannotTakeWhatOthersNeed(t *testing.T) {
 
 func TestAnApplyThatWouldNotFitIsRefused(t *testing.T) {
 	account, plan := New(limit).Open("tenant"), planOf(t, 20_000, false)
-	err := account.Charge(plan, func() bool { return true })
+	err := account.Charge(plan, payload.Size{}, func() bool { return true })
 	if err == nil || !strings.Contains(err.Error(), "--daemon-limits") || account.Held() != (Held{}) {
 		t.Errorf("on iptables: got %v, and a charge of %+v", err, account.Held())
 	}
-	if err := account.Charge(plan, onNFTables); err != nil {
+	if err := account.Charge(plan, payload.Size{}, onNFTables); err != nil {
 		t.Errorf("on nftables: %v", err)
 	}
 }

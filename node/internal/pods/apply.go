@@ -12,6 +12,7 @@ import (
 	"github.com/podplumb/podplumb/internal/lang/delivery"
 	"github.com/podplumb/podplumb/internal/lang/grant"
 	"github.com/podplumb/podplumb/internal/liveedit"
+	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup"
@@ -36,6 +37,7 @@ func (w *worker) openTarget() (*netsetup.Target, error) {
 		Pod: &netsetup.Pod{
 			IPs: w.sandbox.IPs, HostIPs: w.set.HostIPs, ProbePorts: asked.ProbePorts, ProbeSources: lists.ProbeSources,
 			FirstUserID: handles.FirstUserID, UserIDs: handles.UserIDs, RawSockets: asked.RawSockets, SavedDir: w.pod.savedDir,
+			ClusterDomain: lists.ClusterDomain, Services: asked.Services, Queue: w.queue, Room: w.account.ChargeLearned,
 			Check:       w.check,
 			GuardSource: func(plan *profile.Plan) bool { return grant.GuardsSource(plan, asked.Level) },
 		},
@@ -64,13 +66,13 @@ func (w *worker) prepareDir() error {
 }
 
 // check sees each plan before it is applied, whether it is the pod's first, an edit, or one saved before a reboot.
-func (w *worker) check(plan *profile.Plan, usesIPTables func() bool) error {
+func (w *worker) check(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error {
 	if w.sandbox.OwnUsers {
 		if what := delivery.InsideUserNamespaceOnly(plan, usesIPTables); what != "" {
 			return errors.Errorf("with hostUsers: false, %s can be set only from inside the pod: use podplumb.io/delivery: containers", what)
 		}
 	}
-	return w.account.Charge(plan, usesIPTables)
+	return w.account.Charge(plan, services, usesIPTables)
 }
 
 // apply puts the pod's sources in force, or its last edit if it has had one.
@@ -115,6 +117,10 @@ func (a appliedOnce) Sources() []payload.Encoded { return a.sources }
 func (appliedOnce) Update(context.Context, []payload.Encoded) error {
 	return errors.New("the pod has reconcile off: create it again")
 }
+
+func (appliedOnce) Services() []agentapi.ServiceVersion { return nil }
+
+func (appliedOnce) SetServices(context.Context, []payload.Service) {}
 
 func (appliedOnce) Status() (podstatus.Agent, <-chan struct{}) { return podstatus.Agent{}, nil }
 

@@ -5,7 +5,6 @@ package pods
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/podplumb/podplumb/internal/liveedit"
@@ -45,7 +44,7 @@ func (s *Set) send(report agentapi.NodeReport) {
 	}
 }
 
-// Offer hands a new revision of a profile to the pods that the server names. None gets another namespace's NetProfile.
+// Offer hands a new revision of a profile, or news of Services, to the pods that the server names. None gets another namespace's NetProfile.
 func (s *Set) Offer(update agentapi.NodeUpdate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,37 +53,14 @@ func (s *Set) Offer(update agentapi.NodeUpdate) {
 		if p == nil || p.worker == nil || !p.request.Reconcile {
 			continue
 		}
+		if len(update.Services) > 0 && payload.CheckServices(update.Services) == nil {
+			p.worker.inbox.putServices(update.Services)
+		}
 		kind := update.Profile.Kind
 		if kind == profile.ClusterNetProfile || kind == profile.NetProfile && update.Namespace == p.request.Pod.Namespace {
 			p.worker.inbox.put(update.Profile)
 		}
 	}
-}
-
-// inbox holds the latest offer of each profile, until the worker has time for it.
-type inbox struct {
-	mu      sync.Mutex
-	offers  []payload.Encoded
-	arrived chan struct{}
-}
-
-func (in *inbox) put(offer payload.Encoded) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.offers = slices.DeleteFunc(in.offers, func(older payload.Encoded) bool { return agentapi.RefOf(older) == agentapi.RefOf(offer) })
-	in.offers = append(in.offers, offer)
-	select {
-	case in.arrived <- struct{}{}:
-	default:
-	}
-}
-
-func (in *inbox) take() []payload.Encoded {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	offers := in.offers
-	in.offers = nil
-	return offers
 }
 
 // follow takes edits and reports on the pod, until the worker stops.
@@ -109,7 +85,11 @@ func (w *worker) follow(agent liveedit.Agent) {
 			reporter.NewStream()
 			due.Reset(0)
 		case <-w.inbox.arrived:
-			updater.Offer(w.ctx, w.inbox.take()...)
+			services, offers := w.inbox.take()
+			if len(services) > 0 {
+				agent.SetServices(w.ctx, services)
+			}
+			updater.Offer(w.ctx, offers...)
 		case <-updater.Retry:
 			updater.Settle(w.ctx)
 		case <-changed:
@@ -146,6 +126,14 @@ func (a checkedAgent) Update(ctx context.Context, sources []payload.Encoded) err
 			w.account.Reset(held)
 		}
 		return err
+	})
+}
+
+func (a checkedAgent) SetServices(ctx context.Context, news []payload.Service) {
+	large := budget.IsLarge(a.Sources()) || budget.AreLarge(news)
+	_ = a.worker.set.Budget.Do(ctx, large, func() error { // which fails only as the worker stops
+		a.Agent.SetServices(ctx, news)
+		return nil
 	})
 }
 

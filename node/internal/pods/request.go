@@ -27,6 +27,7 @@ type request struct {
 	Version    int                  `json:"version"`
 	Pod        agentapi.PodID       `json:"pod"`
 	Sources    []payload.Encoded    `json:"sources"`
+	Services   []payload.Service    `json:"services,omitempty"`
 	ProbePorts []uint16             `json:"probePorts,omitempty"`
 	Mode       profile.FirewallMode `json:"mode"`
 	Reconcile  bool                 `json:"reconcile"`

@@ -19,6 +19,7 @@ import (
 	"github.com/podplumb/podplumb/internal/logging"
 	"github.com/podplumb/podplumb/node/internal/budget"
 	"github.com/podplumb/podplumb/node/internal/gate"
+	"github.com/podplumb/podplumb/node/internal/handover"
 	"github.com/podplumb/podplumb/node/internal/policy"
 )
 
@@ -28,6 +29,7 @@ type Config struct {
 	StateDir, SavedDir, KubeletDir string
 	Policy                         *policy.Policy
 	Budget                         *budget.Budget
+	Queues                         *handover.Sockets
 	HostIPs                        []netip.Addr
 }
 

@@ -53,12 +53,13 @@ func (s *Set) add(ctx context.Context, id agentapi.PodID, attributes map[string]
 	if err != nil {
 		return nil, errors.Wrap(err, "the volume is not one that podplumb's webhook wrote")
 	}
-	r := request{Pod: id, ProbePorts: asked.ProbePorts, Mode: asked.Mode, Reconcile: asked.Reconcile, RawSockets: !asked.NoRawSockets}
+	r := request{Pod: id, Services: asked.Services, ProbePorts: asked.ProbePorts, Mode: asked.Mode, Reconcile: asked.Reconcile, RawSockets: !asked.NoRawSockets}
 	err = s.Budget.Do(ctx, budget.IsLarge(asked.Sources), func() error {
 		admitted, err := s.Policy.Admit(ctx, id.Namespace, asked.Sources)
 		if err != nil {
 			return err
 		}
+		r.Reconcile = r.Reconcile || admitted.Plan.UsesNames()
 		r.Sources = admitted.Sources
 		r.Level = admitted.Level
 		r.Tun = slices.ContainsFunc(admitted.Plan.Links, func(l profile.Link) bool { return l.Type == profile.LinkTun })

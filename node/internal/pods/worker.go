@@ -30,6 +30,7 @@ type worker struct {
 	log     logging.Logger
 	account *budget.Account
 	inbox   inbox
+	queue   netsetup.SocketStore
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -43,7 +44,7 @@ type worker struct {
 
 func newWorker(s *Set, p *pod, box sandbox.Sandbox) *worker {
 	w := &worker{
-		set: s, pod: p, sandbox: box, log: logging.To(p.logger), account: s.Budget.Open(box.Pod.Namespace),
+		set: s, pod: p, sandbox: box, log: logging.To(p.logger), account: s.Budget.Open(box.Pod.Namespace), queue: s.Queues.Of(box.ID),
 		inbox: inbox{arrived: make(chan struct{}, 1)}, tried: make(chan struct{}), ended: make(chan struct{}),
 	}
 	w.ctx, w.stop = context.WithCancelCause(s.ctx)
@@ -68,10 +69,11 @@ func (w *worker) run(last *worker) {
 		w.follow(agent)
 		target.Detach()
 	}
-	w.account.Reset(budget.Held{})
+	w.account.Close()
 	if !errors.Is(context.Cause(w.ctx), errSandboxStopped) {
 		return
 	}
+	w.queue.Store(nil)
 	if err := w.forgetSandboxes(); err != nil {
 		w.log.Warningf("%v", err)
 	}
@@ -122,7 +124,10 @@ func (w *worker) attempt() (*netsetup.Target, liveedit.Agent, error) {
 	}
 	if err != nil {
 		target.Detach()
-		w.account.Reset(budget.Held{})
+		w.account.Close()
+		if w.ctx.Err() == nil {
+			w.queue.Store(nil) // answers must not wait for a reader that may never come
+		}
 		return nil, nil, err
 	}
 	return target, agent, nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -21,7 +22,8 @@ type Agent struct {
 	State   podstatus.Agent
 	changed chan struct{}
 	// Fault fails every update while it is set.
-	Fault error
+	Fault    error
+	Followed []payload.Service
 	// Ports are the challenge ports that were set.
 	Ports []uint16
 }
@@ -52,6 +54,21 @@ func (a *Agent) Status() (podstatus.Agent, <-chan struct{}) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.State, a.changed
+}
+
+// Services lists Followed.
+func (a *Agent) Services() (versions []agentapi.ServiceVersion) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, service := range a.Followed {
+		versions = append(versions, agentapi.ServiceVersion{Name: service.Name, Digest: service.Digest()})
+	}
+	return versions
+}
+
+// SetServices replaces Followed.
+func (a *Agent) SetServices(_ context.Context, news []payload.Service) {
+	a.Edit(func() { a.Followed = news })
 }
 
 // Snapshot is always in sync.

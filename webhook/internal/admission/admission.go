@@ -15,6 +15,7 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/inject"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/review"
+	"github.com/podplumb/podplumb/webhook/internal/services"
 )
 
 // Profiles is what admission needs of a profiles.Store.
@@ -40,6 +41,9 @@ type Routes struct {
 	Pods Pods
 	// Nameservers are the cluster's, if they are known.
 	Nameservers []netip.Addr
+	// Services is nil in a server that runs by itself, and Balancer in one that is not in a pod.
+	Services *services.Index
+	Balancer *services.Balancer
 	// Server tells agents where the server is, or returns nil if there is none for them.
 	Server func() *payload.Server
 	// ServesAgents says that Server returns nil only while something is wrong.

@@ -20,7 +20,7 @@ func (r *Routes) cluster(ctx context.Context, namespace string) inject.Cluster {
 		return inject.Cluster{}
 	}
 	return inject.Cluster{
-		Nameservers: r.Nameservers,
+		Nameservers: r.Nameservers, Services: r.services(ctx, namespace), SocketLB: r.socketLB(ctx, namespace),
 		Release: func() sysctlkey.Release {
 			// Without the labels only the wording is lost, since Pod Security itself comes next.
 			labels, _ := r.Namespaces.Labels(ctx, namespace, func(map[string]string) bool { return false })

@@ -76,6 +76,18 @@ func (r *Routes) ValidateProfile(ctx context.Context, request *review.Request[Pr
 	if err != nil {
 		return review.Refuse(err)
 	}
+	source := profile.Source{Kind: key.Kind(), Name: key.Name, Spec: spec}
+	// An update of the metadata alone, as by a finalizer's owner, passes whatever the cluster has become.
+	if !bytes.Equal(request.OldObject["spec"], request.Object["spec"]) {
+		if err := r.checkNames(ctx, source, request.Namespace, request.OldObject["spec"]); err != nil {
+			return verdictFor(err)
+		}
+		more, err := r.checkRequiredServices(ctx, source)
+		if err != nil {
+			return verdictFor(err)
+		}
+		warnings = append(warnings, more...)
+	}
 	if request.Operation == admissionv1.Update {
 		warnings = append(warnings, r.agentlessWarnings(ctx, key)...)
 	}

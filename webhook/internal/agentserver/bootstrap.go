@@ -174,7 +174,7 @@ func (s *Server) configuration(ctx context.Context, pod leases.Pod, admitted, in
 		if err != nil {
 			break
 		}
-		if p == nil {
+		if p == nil || len(p.Services) > 0 { // the stream brings those ahead of it
 			continue
 		}
 		room -= len(p.Encoded.Spec) + len(p.Encoded.Packed)

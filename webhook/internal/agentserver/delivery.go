@@ -24,6 +24,9 @@ func (a *session) catchUp() error {
 			return err
 		}
 	}
+	if err := a.sendServices(a.reporter.services.takeNews()); err != nil {
+		return err
+	}
 	for i, key := range a.entry.Profiles {
 		var err error
 		a.offered[i], err = a.deliver(key, a.offered[i])
@@ -51,11 +54,23 @@ func (a *session) deliver(key profiles.Key, has payload.Revision) (payload.Revis
 	if p == nil || p.Revision == has {
 		return has, err
 	}
+	if err := a.sendServices(a.reporter.services.ahead(ctx, p.Services)); err != nil {
+		return has, err
+	}
 	if err := a.send(p.Update()); err != nil {
 		return has, err
 	}
 	a.server.metrics.updates.Inc()
 	return p.Revision, nil
+}
+
+func (a *session) sendServices(all []payload.Service) error {
+	for _, some := range inMessages(all) {
+		if err := a.send(agentapi.Line(agentapi.Update{Services: some})); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // renewalsPerSecond paces the bootstraps after a rollover, below the rate at which the API server is asked.

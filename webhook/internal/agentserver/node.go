@@ -35,6 +35,8 @@ type nodeSession struct {
 	published *reports.Connection
 
 	followers followers
+	// behind has as its keys each *nodePod that may lack news of a Service.
+	behind sync.Map
 	// retry says that a profile could not be read. The daemon's next heartbeat brings another try.
 	retry atomic.Bool
 }

@@ -27,7 +27,8 @@ type followers struct {
 
 // A follower is one profile of one pod.
 type follower struct {
-	pod string
+	pod      string
+	services *podServices
 	// offered is the revision that it had, or was last sent. It belongs to the one goroutine that is sending.
 	offered payload.Revision
 }
@@ -77,7 +78,7 @@ func (f *followers) keys() []profiles.Key {
 // follow has a pod sent what is later than the revisions in force, which go with its profiles.
 func (n *nodeSession) follow(p *nodePod, inForce []agentapi.Applied) {
 	for i, key := range p.profiles {
-		p.following = append(p.following, &follower{pod: string(p.pod.UID), offered: inForce[i].Revision})
+		p.following = append(p.following, &follower{pod: string(p.pod.UID), services: &p.services, offered: inForce[i].Revision})
 		n.followers.add(key, p.following[i])
 	}
 	time.AfterFunc(gatherPods, n.wake)
@@ -92,6 +93,9 @@ func (n *nodeSession) unfollow(p *nodePod) {
 
 // catchUp sends each profile of which some pod has an earlier revision. One that cannot be read holds up no other.
 func (n *nodeSession) catchUp() error {
+	if err := n.sendServiceNews(); err != nil {
+		return err
+	}
 	var unread error
 	for _, key := range n.followers.keys() {
 		err := n.deliver(key)
@@ -142,6 +146,13 @@ func (n *nodeSession) deliver(key profiles.Key) error {
 	}
 	if len(receivers) == 0 {
 		return nil
+	}
+	ahead := map[string][]payload.Service{}
+	for _, f := range receivers {
+		ahead[f.pod] = f.services.ahead(ctx, p.Services)
+	}
+	if err := n.sendServices(ahead); err != nil {
+		return sendError{err}
 	}
 	update.Profile = p.Encoded
 	slices.Sort(update.Pods)

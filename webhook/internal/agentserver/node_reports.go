@@ -72,7 +72,7 @@ func (n *nodeSession) receive(line []byte) error {
 
 func (n *nodeSession) hearOfDaemon(problem string) {
 	if n.published != nil {
-		n.published.Report(health.Agent{Problem: printable(problem)}, nil)
+		n.published.Report(health.Agent{Problem: printable(problem)}, nil, false)
 	}
 	if n.retry.Swap(false) {
 		n.wake()
@@ -119,12 +119,13 @@ func (n *nodeSession) hearOfPod(id leases.Pod, pod *health.Pod, message agentapi
 	}
 	p := n.pods[id]
 	if p == nil {
-		p = &nodePod{podReporter: n.server.newPodReporter(id, admittedKeys(pod), n.server.config.Install.Of(names.Node))}
+		p = new(nodePod)
+		p.podReporter = n.server.newPodReporter(id, admittedKeys(pod), n.server.config.Install.Of(names.Node), func() { n.servicesChanged(p) })
 		n.pods[id] = p
 	}
 	if message.Failure != "" {
 		p.due = time.Now().Add(missedReports * usualReportGap)
-		p.publish(health.Agent{Failure: printable(message.Failure)}, nil)
+		p.publish(health.Agent{Failure: printable(message.Failure)}, nil, false)
 		n.unfollow(p)
 		return
 	}

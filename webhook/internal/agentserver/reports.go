@@ -25,8 +25,9 @@ type podReporter struct {
 	// profiles are those that the pod was admitted with.
 	profiles []profiles.Key
 	// from is the source of its Events.
-	from   string
-	events *events.Writer
+	from     string
+	events   *events.Writer
+	services podServices
 
 	repairs      prometheus.Counter
 	leaveMetrics func()
@@ -34,8 +35,9 @@ type podReporter struct {
 	published *reports.Connection
 }
 
-func (s *Server) newPodReporter(pod leases.Pod, own []profiles.Key, from string) *podReporter {
+func (s *Server) newPodReporter(pod leases.Pod, own []profiles.Key, from string, wake func()) *podReporter {
 	r := &podReporter{pod: pod, profiles: own, from: from, events: s.events}
+	r.services = podServices{index: s.config.Services, namespace: pod.Namespace, wake: wake}
 	r.repairs, r.leaveMetrics = s.metrics.repairs.join(pod.Namespace)
 	if all := s.config.Reports; all != nil {
 		r.published = all.Connect(pod.Namespace, pod.Name, pod.UID)
@@ -46,20 +48,22 @@ func (s *Server) newPodReporter(pod leases.Pod, own []profiles.Key, from string)
 // take passes a report on, and returns its summary.
 func (r *podReporter) take(report agentapi.Report) health.Agent {
 	summary := summarize(report, r.pod.Namespace, r.profiles)
-	r.publish(summary, report.Details)
+	r.publish(summary, report.Details, report.News)
+	r.services.set(report.Services)
 	r.repairs.Add(float64(report.Repairs))
 	r.record(report.Events)
 	return summary
 }
 
-func (r *podReporter) publish(summary health.Agent, details json.RawMessage) {
+func (r *podReporter) publish(summary health.Agent, details json.RawMessage, news bool) {
 	if r.published != nil {
-		r.published.Report(summary, checkedDetails(details))
+		r.published.Report(summary, checkedDetails(details), news)
 	}
 }
 
 // close says that nothing reports on the pod any more.
 func (r *podReporter) close() {
+	r.services.set(nil)
 	r.leaveMetrics()
 	if r.published != nil {
 		r.published.Close()

@@ -30,6 +30,7 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/limiter"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/reports"
+	"github.com/podplumb/podplumb/webhook/internal/services"
 )
 
 // Profiles is what the server needs of a profiles.Store.
@@ -53,6 +54,7 @@ type Config struct {
 	CA       *agentca.Holder
 	Profiles Profiles
 	Pods     Pods
+	Services *services.Index
 	// Reports is nil in a server that is not in a pod, which publishes nothing.
 	Reports *reports.Pods
 	// Port is where the replicas listen, behind the Service's port.

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
@@ -28,6 +29,8 @@ type session struct {
 	// issuer is the ID of the CA that signed the agent's certificate.
 	issuer   string
 	reporter *podReporter
+	// begun says that the first report has been taken in.
+	begun atomic.Bool
 
 	// These belong to the one goroutine that is sending. offered goes with entry.Profiles.
 	offered []payload.Revision
@@ -72,7 +75,7 @@ func (s *Server) registered(r *http.Request) (*leases.Entry, error) {
 
 // run reads reports until the stream breaks, the agent goes silent, or its certificate expires.
 func (a *session) run(expires time.Time) error {
-	a.reporter = a.server.newPodReporter(a.entry.Pod, a.entry.Profiles, payload.AgentContainer)
+	a.reporter = a.server.newPodReporter(a.entry.Pod, a.entry.Profiles, payload.AgentContainer, a.wakeIfBegun)
 	defer a.reporter.close()
 	lines := bufio.NewReaderSize(a.conn, 512)
 	first, err := a.readReport(lines, expires)
@@ -84,6 +87,7 @@ func (a *session) run(expires time.Time) error {
 	}
 	a.server.sessions.add(a)
 	defer a.server.sessions.remove(a)
+	a.begun.Store(true)
 	a.wake()
 
 	for pace := rate.NewLimiter(5, 10); ; {
@@ -93,6 +97,12 @@ func (a *session) run(expires time.Time) error {
 		if _, err := a.readReport(lines, expires); err != nil {
 			return err
 		}
+	}
+}
+
+func (a *session) wakeIfBegun() {
+	if a.begun.Load() {
+		a.wake()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/lang/grant"
 	"github.com/podplumb/podplumb/internal/lang/sysctlkey"
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -23,6 +24,18 @@ type Cluster struct {
 	Level func(wanted grant.Level) (grant.Level, error)
 	// Nameservers are those of a pod that uses the cluster's DNS.
 	Nameservers []netip.Addr
+	// Services gives where some Services lead now.
+	Services func([]profile.ServiceName) ([]payload.Service, error)
+	// SocketLB is set if the cluster translates its Services' addresses before a pod's firewall sees them.
+	SocketLB *SocketLB
+}
+
+// SocketLB is what a decision can ask of such a cluster.
+type SocketLB struct {
+	// DNS names the nameservers' Service, if they have one.
+	DNS func() (profile.ServiceName, error)
+	// CheckDenies refuses a source whose deny of a Service's address would stop nothing.
+	CheckDenies func(profile.Source) error
 }
 
 // ReleaseIn lowers the kubelets' release to the one that a namespace with these labels holds Pod Security to.

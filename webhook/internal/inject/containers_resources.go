@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -65,6 +66,17 @@ var (
 	agentCPU = demand{name: corev1.ResourceCPU, size: size{request: 5, limit: 500}, guaranteed: 100, floor: 20}
 )
 
+// agentCPU is more for an agent that DNS packets wait for, since each moment that it is throttled delays them.
+func (d *byContainers) agentCPU() demand {
+	cpu := agentCPU
+	if d.plan.UsesNames() {
+		cpu.limit = 900
+		cpu.guaranteed = 250
+		cpu.floor = 50
+	}
+	return cpu
+}
+
 // memoryFor grows with the rules, since the kernel's copy and iptables-restore are charged to the container too.
 // The limit has room for a larger profile, which a live update may bring.
 func (d *byContainers) memoryFor(sources []profile.Source) demand {
@@ -72,9 +84,13 @@ func (d *byContainers) memoryFor(sources []profile.Source) demand {
 	for _, source := range sources {
 		total = total.Plus(payload.SizeOf(source.Spec))
 	}
+	total = total.Plus(payload.SizeOfServices(d.services))
 	bytes := total.IPTablesBytes() // any other mode may end there
 	if d.mode == profile.ModeNFTables {
 		bytes = total.NFTablesBytes()
+	}
+	if slices.ContainsFunc(sources, func(s profile.Source) bool { return s.Spec.UsesNames() }) {
+		bytes += 16 << 20 // for a full table of learned addresses
 	}
 	need := amount(32+bytes>>20) * mebibyte
 	return demand{

@@ -43,7 +43,8 @@ func (d *byContainers) capabilities() []corev1.Capability {
 	capabilities := []corev1.Capability{netAdmin}
 	// Legacy iptables talks to the kernel through a raw socket. An agent may be sent its first rules later.
 	mayUseLegacy := d.mode != profile.ModeNFTables && d.mode != profile.ModeIPTablesNFT
-	if mayUseLegacy && (d.plan.HasRules() || d.plan.Reconcile) {
+	// Names take one too: for ipsets, and to answer a query that may not leave.
+	if mayUseLegacy && (d.plan.HasRules() || d.plan.Reconcile) || d.plan.UsesNames() {
 		capabilities = append(capabilities, netRaw)
 	}
 	if d.sharesTun() {

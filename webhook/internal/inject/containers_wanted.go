@@ -129,7 +129,8 @@ func (d *byContainers) setupContainer() (corev1.Container, error) {
 }
 
 func (d *byContainers) agentContainer() (corev1.Container, error) {
-	if d.server() == nil && d.namespace.ServesAgents && d.followsProfiles() {
+	d.NeedsServer = d.server() == nil && len(d.plan.Services()) > 0
+	if d.namespace.ServesAgents && (d.NeedsServer || d.server() == nil && d.followsProfiles()) {
 		return corev1.Container{}, ErrNoServer
 	}
 	c, err := d.networkContainer(payload.AgentContainer, "run")
@@ -142,7 +143,7 @@ func (d *byContainers) agentContainer() (corev1.Container, error) {
 	if d.server() != nil {
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: payload.TokenVolume, MountPath: payload.TokenDir, ReadOnly: true})
 	}
-	c.Resources, err = d.resourcesFor(sidecar, agentCPU, d.memoryFor(d.plan.Sources))
+	c.Resources, err = d.resourcesFor(sidecar, d.agentCPU(), d.memoryFor(d.plan.Sources))
 	d.askForTunDevices(&c)
 	return c, err
 }
@@ -152,7 +153,7 @@ func (d *byContainers) agentContainer() (corev1.Container, error) {
 func (d *byContainers) networkContainer(name, command string) (corev1.Container, error) {
 	c, err := d.container(name, command, payload.Payload{
 		Sources: d.sources, ProbePorts: d.pod.probePorts(), Nameservers: d.policy.ExtraNameservers, NodeSysctls: d.nodeSysctls(),
-		ProbeSources: d.policy.ProbeSources, Server: d.server(),
+		ProbeSources: d.policy.ProbeSources, ClusterDomain: d.clusterDomain(), Services: d.services, Server: d.server(),
 	})
 	c.SecurityContext = confinedContext(d.capabilities())
 	if d.getsEdits() {
@@ -162,6 +163,13 @@ func (d *byContainers) networkContainer(name, command string) (corev1.Container,
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: payload.TunVolume, MountPath: payload.TunDir})
 	}
 	return c, err
+}
+
+func (d *byContainers) clusterDomain() string {
+	if d.policy.ClusterDomain == payload.DefaultClusterDomain {
+		return ""
+	}
+	return d.policy.ClusterDomain
 }
 
 // container is what all of ours have in common.

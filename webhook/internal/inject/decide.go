@@ -51,6 +51,8 @@ type Result struct {
 	Needs []string
 	// Grant is the namespace's label, with its value, that would do away with Needs. It is empty if none would.
 	Grant string
+	// NeedsServer says that its agent has Services to follow, and no server.
+	NeedsServer bool
 }
 
 // decision is the state of one pass over one pod. Its methods work out what the pod should have, and a deliverer how.
@@ -62,8 +64,9 @@ type decision struct {
 	// final marks the check of a pod that is past all mutation.
 	final bool
 
-	plan    *profile.Plan
-	sources []payload.Encoded // as plan.Sources
+	plan     *profile.Plan
+	sources  []payload.Encoded // as plan.Sources
+	services []payload.Service
 	// asked is the delivery that the pod names, if any.
 	asked   delivery.Kind
 	mode    profile.FirewallMode
@@ -90,6 +93,12 @@ func (d *decision) run() error {
 		return err
 	}
 	if err := d.checkPod(); err != nil {
+		return err
+	}
+	if err := d.fitSocketLB(); err != nil {
+		return err
+	}
+	if err := d.findServices(); err != nil {
 		return err
 	}
 	via, err := d.chooseDelivery()
@@ -146,6 +155,7 @@ func (d *decision) merge() error {
 	// A profile's own rules were looked at when it was applied, which would take too long for each pod.
 	d.Warnings = append(d.Warnings, lint.Plan(d.plan)...)
 	d.warnOfTunnel()
+	d.warnOfOwnServices()
 	if request.Spec != nil {
 		d.lintAnnotations(request.Source())
 	}

@@ -54,7 +54,7 @@ func (d *byNode) mount(at string, c *container) error {
 
 func (d *byNode) add() error {
 	attributes, err := payload.NodeRequest{
-		Sources: d.sources, ProbePorts: d.pod.probePorts(), Mode: d.mode, Reconcile: !d.plan.DeclinesReconcile(),
+		Sources: d.sources, Services: d.services, ProbePorts: d.pod.probePorts(), Mode: d.mode, Reconcile: !d.plan.DeclinesReconcile(),
 		NoRawSockets: d.pod.dropsNetRaw() || d.guardsEgress(),
 	}.Attributes()
 	if err != nil {

@@ -38,6 +38,7 @@ func Parse(key Key, revision payload.Revision, text []byte) *Profile {
 		return p
 	}
 	p.Encoded, p.Invalid = payload.Encode(profile.Source{Kind: key.Kind(), Name: key.Name, Spec: spec}, revision)
+	p.Services = spec.Services()
 	size := payload.SizeOf(spec)
 	p.specBytes = addressBytes*size.Addresses + ruleBytes*size.Rules + 2*len(text)
 	return p

@@ -44,6 +44,8 @@ type Profile struct {
 	// Invalid is set, in place of Encoded, for a profile that was stored while nothing validated it.
 	Invalid error
 	Encoded payload.Encoded
+	// Services are those that it names.
+	Services []profile.ServiceName
 
 	// A parsed spec takes ten times the memory of an encoded one, and few profiles are in use at a time.
 	// So it is kept only until the garbage collector next finds it unused.

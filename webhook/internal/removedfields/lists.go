@@ -29,7 +29,7 @@ type field struct {
 func newField(name string, value jsontext.Value) field {
 	f := field{name: name, value: string(value)}
 	switch name {
-	case "not.to", "not.from":
+	case "not.to", "not.from", "hosts", "services":
 		f.narrows = true
 	case "to", "from":
 		f.narrows = !strings.Contains(f.value, `"0.0.0.0/0"`) || !strings.Contains(f.value, `"::/0"`)

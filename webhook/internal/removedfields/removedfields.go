@@ -28,6 +28,9 @@ func (l Loss) String() string {
 	switch {
 	case !l.Opens:
 		return fmt.Sprintf("%s: this update removes the field, %s: check that you meant that", l.Path, cause)
+	case strings.HasSuffix(l.Path, ".hosts") || strings.HasSuffix(l.Path, ".services"):
+		return fmt.Sprintf("%s: this update only removes the field, %s, so the rule would match more destinations: "+
+			"put it back or, if you mean that, give the rule a new name as well", l.Path, cause)
 	case strings.Contains(l.Path, "].not."):
 		return fmt.Sprintf("%s: this update only removes the field, %s, so the rule would match the addresses that it exempts: "+
 			"put them back or, if you mean that, give the rule a new name as well", l.Path, cause)

@@ -28,6 +28,8 @@ const (
 	// New details alone, such as counters that have risen, are worth less than a change of health.
 	detailWritesPerSecond = 5
 	detailGap             = 45 * time.Second
+	// Those with news, such as a learned name, need no gap, and wait this long for their turn.
+	maxDetailDelay        = 30 * time.Second
 	maxWaitingDetailBytes = 4 << 20
 )
 
@@ -104,24 +106,42 @@ func (p *Pods) Connect(namespace, name string, uid types.UID) *Connection {
 	return c
 }
 
-// Report takes what the agent has said. details is a podstatus.Report as JSON, or empty.
-func (c *Connection) Report(agent health.Agent, details []byte) {
+// Report takes what the agent has said. details is a podstatus.Report as JSON, or empty, and urgent says that it has news.
+func (c *Connection) Report(agent health.Agent, details []byte, urgent bool) {
 	p := c.pods
 	p.mu.Lock()
 	news := c.agent == nil || !c.agent.Equal(agent)
 	c.agent = &agent
 	hash := maphash.Bytes(p.seed, details)
 	fits := len(details) > 0 && hash != c.detailsHash && p.waitingBytes+len(details) <= maxWaitingDetailBytes
+	var delay time.Duration
+	due := news
 	// Details that can join a write cost none of their own.
-	if fits && (news || c.details != nil || time.Since(c.written) > detailGap && p.details.Allow()) {
+	joins := news || c.details != nil
+	if fits && !joins {
+		delay, due = c.turnForDetails(urgent)
+	}
+	if fits && (joins || due) {
 		c.setDetails(&health.Details{Time: time.Now().UTC().Truncate(time.Second), Report: details})
 		c.detailsHash = hash
-		news = true
 	}
 	p.mu.Unlock()
-	if news {
-		p.touch(c.name)
+	if due {
+		p.queue.AddAfter(c.name, max(gather, delay))
 	}
+}
+
+// turnForDetails needs the lock.
+func (c *Connection) turnForDetails(urgent bool) (delay time.Duration, granted bool) {
+	if !urgent {
+		return 0, time.Since(c.written) > detailGap && c.pods.details.Allow()
+	}
+	turn := c.pods.details.Reserve()
+	if turn.Delay() > maxDetailDelay {
+		turn.Cancel()
+		return 0, false
+	}
+	return turn.Delay(), true
 }
 
 // setDetails needs the lock.
@@ -190,6 +210,8 @@ func (p *Pods) reconcile(ctx context.Context, name cache.ObjectName) error {
 	}
 	if live.details == c.details {
 		live.setDetails(nil)
+	} else {
+		p.touch(name) // others came during the write
 	}
 	return nil
 }

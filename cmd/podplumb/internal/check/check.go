@@ -79,7 +79,7 @@ func (r *review) run(files []input.File) error {
 			for _, w := range warnings {
 				r.add(Warning, "", inProfile(p, w))
 			}
-			for _, mistake := range lint.SysctlMistakes(p.Spec) {
+			for _, mistake := range append(lint.SysctlMistakes(p.Spec), lint.HostsAsNames(p.Spec, nil)...) {
 				r.add(Error, "", inProfile(p, mistake))
 				r.manifests.Profiles[i].Spec = nil // as for any other mistake, so that its pods do not report it again
 			}

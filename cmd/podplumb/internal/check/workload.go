@@ -39,6 +39,9 @@ func (r *review) workload(o workload.Object) {
 	if err == nil && injection.Patch != nil {
 		pod, err = apply(injection.Patch, pod)
 	}
+	if err == nil && !r.checking && injection.NeedsServer {
+		err = errors.New("the pod's agent can follow Services only through the webhook: apply the workload as it is, or accept the Services' addresses")
+	}
 	if err == nil && injection.Patch != nil && !r.checking {
 		err = editor.Set(o.Document, path, pod)
 	}

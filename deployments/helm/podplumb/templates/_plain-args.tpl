@@ -21,6 +21,8 @@
 - {{ print "--ca-lifetime=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.certLifetime }}{{ if ne $value "30d" }}
 - {{ print "--cert-lifetime=" $value | quote }}{{ end }}
+{{- $value = printf "%v" .Values.clusterDomain }}{{ if ne $value "" }}
+- {{ print "--cluster-domain=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.daemonLimits }}{{ if ne $value "memory=1Gi" }}
 - {{ print "--daemon-limits=" $value | quote }}{{ end }}
 {{- $value = printf "%v" .Values.daemonRequests }}{{ if ne $value "cpu=20m,memory=48Mi" }}

@@ -397,6 +397,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews
@@ -552,15 +566,6 @@ metadata:
   name: "{{ .Release.Name }}-webhook"
   namespace: "{{ .Release.Namespace }}"
 rules:
-- apiGroups:
-  - ""
-  resourceNames:
-  - "{{ .Release.Name }}-service"
-  resources:
-  - services
-  verbs:
-  - list
-  - watch
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -116,8 +116,8 @@ func (b *Backend) Compare(ctx context.Context, rules *ruleset.Ruleset) ([]string
 }
 
 // Converge makes the kernel match rules, and says how it differed. If that
-// fails, it puts back what was there before.
-func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset) ([]string, error) {
+// fails, it puts back what was there before. It calls fill once the sets for hosts exist.
+func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset, fill func() error) ([]string, error) {
 	before, _, err := b.read(ctx)
 	if errors.Is(err, errUnreadable) && rules.Empty() && b.Variant == NFT {
 		return b.removeByChain(ctx)
@@ -126,6 +126,15 @@ func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset) ([]strin
 		return nil, err
 	}
 	all := planAll(b.want(rules), before)
+	sets := rules.HostSets()
+	if len(sets) > 0 && len(all.drift()) > 0 {
+		if err := createSets(sets); err != nil {
+			return nil, err
+		}
+		if err := fill(); err != nil {
+			return nil, err
+		}
+	}
 	if b.divides(all, func(c *change) []edit { return c.enter }) {
 		// A damaged list is too long to rewrite in one transaction. A copy under
 		// other names can be staged, and serves while the list is staged anew.
@@ -136,6 +145,9 @@ func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset) ([]strin
 		err = b.carryOut(ctx, all, len(before) == 0)
 	}
 	if err == nil {
+		if before.usesSets() && len(all.drift()) > 0 {
+			destroySets(sets)
+		}
 		return all.drift(), nil
 	}
 	if rollback := b.moveTo(context.WithoutCancel(ctx), before); rollback != nil {

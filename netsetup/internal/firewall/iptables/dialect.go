@@ -106,6 +106,8 @@ func (d dialect) test(test ruleset.Test) string {
 		return "-m conntrack " + not + "--ctorigdst " + ruleset.RangeText(test.Addresses[0])
 	case ruleset.TranslatedFrom:
 		return "-m conntrack " + not + "--ctrepldst " + ruleset.RangeText(test.Addresses[0])
+	case ruleset.Learned:
+		return "-m set " + not + "--match-set " + SetPrefix + test.Set.Name() + " dst"
 	case ruleset.In:
 		return not + "-i " + strings.Replace(test.Interfaces[0], "*", "+", 1)
 	case ruleset.Out:
@@ -145,6 +147,8 @@ func (d dialect) test(test ruleset.Test) string {
 		return "-m conntrack --ctdir ORIGINAL"
 	case ruleset.First:
 		return "-m conntrack --ctstate NEW ! --ctstatus CONFIRMED"
+	case ruleset.Confirmed:
+		return "-m conntrack --ctstatus CONFIRMED"
 	case ruleset.SNATed:
 		return "-m conntrack --ctstate SNAT"
 	case ruleset.FromLocal:
@@ -192,6 +196,12 @@ func (d dialect) action(line chains.Line) string {
 		return "-g " + line.Chain
 	case ruleset.Reject:
 		return "-j REJECT --reject-with " + d.rejection(line.Protocol())
+	case ruleset.Untrack:
+		return "-j CT --notrack"
+	case ruleset.Queue:
+		return fmt.Sprint("-j NFQUEUE --queue-num ", ruleset.QueueNumber)
+	case ruleset.QueueOrPass:
+		return fmt.Sprint("-j NFQUEUE --queue-num ", ruleset.QueueNumber, " --queue-bypass")
 	case ruleset.Masquerade:
 		return "-j MASQUERADE"
 	case ruleset.SetSource:

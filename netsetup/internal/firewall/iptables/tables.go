@@ -16,35 +16,44 @@ import (
 // ChainPrefix starts the name of each of our chains.
 const ChainPrefix = "PODPLUMB-"
 
+// SetPrefix starts the name of each of our ipsets.
+const SetPrefix = "podplumb-"
+
 type tableName string
 
 const (
 	filter tableName = "filter"
 	mangle tableName = "mangle"
 	nat    tableName = "nat"
+	raw    tableName = "raw"
 )
 
 // A first apply commits the tables in this order, so that the filters guard from the start.
-var tableNames = []tableName{filter, mangle, nat}
+var tableNames = []tableName{filter, raw, mangle, nat}
 
 var hooks = map[ruleset.Stage]struct {
 	table          tableName
 	builtin, chain string
 }{
-	ruleset.MarkIn:      {mangle, "PREROUTING", "MARK-IN"},
-	ruleset.GuardIn:     {mangle, "PREROUTING", "GUARD-IN"},
-	ruleset.DNATIn:      {nat, "PREROUTING", "DNAT-IN"},
-	ruleset.Ingress:     {filter, "INPUT", "INGRESS"},
-	ruleset.Forward:     {filter, "FORWARD", "FORWARD"},
-	ruleset.MarkOut:     {mangle, "OUTPUT", "MARK-OUT"},
-	ruleset.GuardOut:    {mangle, "OUTPUT", "GUARD-OUT"},
-	ruleset.DNATOut:     {nat, "OUTPUT", "DNAT-OUT"},
-	ruleset.Egress:      {filter, "OUTPUT", "EGRESS"},
-	ruleset.EgressLink:  {mangle, "POSTROUTING", "EGRESS-LINK"},
-	ruleset.GuardSNAT:   {mangle, "POSTROUTING", "GUARD-SNAT"},
-	ruleset.MSS:         {mangle, "POSTROUTING", "MSS"},
-	ruleset.GuardSource: {mangle, "POSTROUTING", "GUARD-SOURCE"},
-	ruleset.SNAT:        {nat, "POSTROUTING", "SNAT"},
+	ruleset.MarkIn:         {mangle, "PREROUTING", "MARK-IN"},
+	ruleset.GuardIn:        {mangle, "PREROUTING", "GUARD-IN"},
+	ruleset.DNATIn:         {nat, "PREROUTING", "DNAT-IN"},
+	ruleset.Ingress:        {filter, "INPUT", "INGRESS"},
+	ruleset.Forward:        {filter, "FORWARD", "FORWARD"},
+	ruleset.MarkOut:        {mangle, "OUTPUT", "MARK-OUT"},
+	ruleset.GuardOut:       {mangle, "OUTPUT", "GUARD-OUT"},
+	ruleset.DNATOut:        {nat, "OUTPUT", "DNAT-OUT"},
+	ruleset.Egress:         {filter, "OUTPUT", "EGRESS"},
+	ruleset.EgressLink:     {mangle, "POSTROUTING", "EGRESS-LINK"},
+	ruleset.GuardSNAT:      {mangle, "POSTROUTING", "GUARD-SNAT"},
+	ruleset.MSS:            {mangle, "POSTROUTING", "MSS"},
+	ruleset.GuardSource:    {mangle, "POSTROUTING", "GUARD-SOURCE"},
+	ruleset.SNAT:           {nat, "POSTROUTING", "SNAT"},
+	ruleset.EgressOriginal: {mangle, "OUTPUT", "EGRESS-ORIGINAL"},
+	ruleset.OwnAnswers:     {raw, "OUTPUT", "DNS-OWN"},
+	// A packet that comes back from a queue skips the rest of its table's chain, so these two are in the least used.
+	ruleset.Queries: {mangle, "POSTROUTING", "DNS-QUERIES"},
+	ruleset.Answers: {mangle, "INPUT", "DNS-ANSWERS"},
 }
 
 // tables is our part of one family's tables, as it is or as it should be.
@@ -107,6 +116,9 @@ func newTables(rules *ruleset.Ruleset, family ruleset.Family, salt string) table
 func Text(rules *ruleset.Ruleset) string {
 	s := newState(rules, "")
 	var out strings.Builder
+	for _, set := range rules.HostSets() {
+		fmt.Fprintf(&out, "# First run: ipset create %s%s hash:ip family %s\n", SetPrefix, set.Name(), map[ruleset.Family]string{ruleset.IPv4: "inet", ruleset.IPv6: "inet6"}[set.Family])
+	}
 	for _, name := range tableNames {
 		v4 := s[ruleset.IPv4][name]
 		v6 := s[ruleset.IPv6][name]

@@ -1,7 +1,6 @@
 package nfnetlink
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -34,6 +33,26 @@ func Dial() (*Conn, error) {
 	if err != nil {
 		_ = c.Close()
 		return nil, explain(err)
+	}
+	return c, nil
+}
+
+// quietPortID is that of the one connection in a namespace whose changes Events passes over.
+const quietPortID = 0x70706c62
+
+// DialQuietly opens a connection whose changes wake no subscriber of ours. It does not ask whether there is nf_tables.
+func DialQuietly() (*Conn, error) {
+	socket, err := open(quietPortID)
+	if errors.Is(err, unix.EADDRINUSE) { // any app can take the number, and gains only needless comparisons
+		socket, err = Open()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Socket: socket}
+	if err := c.raiseBatchLimit(); err != nil {
+		_ = c.Close()
+		return nil, err
 	}
 	return c, nil
 }
@@ -102,23 +121,6 @@ func (c *Conn) transaction(messages []Message) error {
 		return cause(err)
 	}
 	return c.drainErrors()
-}
-
-// drainErrors reads all that waits, so that the next request gets its own answer, and gives the first error.
-func (c *Conn) drainErrors() error {
-	var first, overflow error
-	for {
-		readable, err := c.readable()
-		if err != nil || !readable {
-			return cmp.Or(first, overflow, err)
-		}
-		_, err = c.conn.Receive()
-		if errors.Is(err, unix.ENOBUFS) { // more errors than the socket holds
-			overflow = cause(err)
-		} else {
-			first = cmp.Or(first, cause(err))
-		}
-	}
 }
 
 // AwaitPackets returns when no packet can still be in a chain that a past

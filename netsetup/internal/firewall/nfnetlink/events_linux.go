@@ -1,8 +1,12 @@
 package nfnetlink
 
 import (
+	"encoding/binary"
+	"math"
+
 	"github.com/mdlayher/netlink"
 	"github.com/pkg/errors"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,7 +22,25 @@ func Subscribe() (*Events, error) {
 	if err != nil {
 		return nil, explain(cause(err))
 	}
+	if err := conn.SetBPF(notFromQuietPort()); err != nil {
+		_ = conn.Close()
+		return nil, cause(err)
+	}
 	return &Events{conn}, nil
+}
+
+// notFromQuietPort drops in the kernel the events of DialQuietly's connection. An event has its cause's port ID in
+// its header, in native order, and a filter reads numbers in network order.
+func notFromQuietPort() []bpf.RawInstruction {
+	const portIDOffset = 12
+	quiet := binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, quietPortID))
+	program, _ := bpf.Assemble([]bpf.Instruction{ // which fails only for an instruction that cannot exist
+		bpf.LoadAbsolute{Off: portIDOffset, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: quiet, SkipTrue: 1},
+		bpf.RetConstant{Val: math.MaxUint32},
+		bpf.RetConstant{Val: 0},
+	})
+	return program
 }
 
 // Wait returns when something has changed since the last call, and an error

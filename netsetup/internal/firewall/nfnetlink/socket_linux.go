@@ -1,6 +1,9 @@
 package nfnetlink
 
 import (
+	"cmp"
+	"syscall"
+
 	"github.com/mdlayher/netlink"
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
@@ -28,10 +31,15 @@ func ConntrackRequest(kind, flags uint16, family uint8, attrs ...Attr) Message {
 	return newMessage(unix.NFNL_SUBSYS_CTNETLINK<<8|kind, flags, family, 0, attrs)
 }
 
-func newMessage(kind, flags uint16, family, resource uint8, attrs []Attr) Message {
+// IPSetRequest makes a message to ipset. Its kind is an IPSET_CMD_… constant.
+func IPSetRequest(kind, flags uint16, attrs ...Attr) Message {
+	return newMessage(unix.NFNL_SUBSYS_IPSET<<8|kind, flags, unix.NFPROTO_IPV4, 0, attrs)
+}
+
+func newMessage(kind, flags uint16, family uint8, resource uint16, attrs []Attr) Message {
 	return Message{
 		Header: netlink.Header{Type: netlink.HeaderType(kind), Flags: netlink.Request | netlink.HeaderFlags(flags)},
-		Data:   append([]byte{family, unix.NFNETLINK_V0, 0, resource}, Encode(attrs...)...),
+		Data:   append([]byte{family, unix.NFNETLINK_V0, byte(resource >> 8), byte(resource)}, Encode(attrs...)...),
 	}
 }
 
@@ -41,9 +49,12 @@ type Socket struct {
 }
 
 // Open opens a socket.
-func Open() (*Socket, error) {
+func Open() (*Socket, error) { return open(0) }
+
+// open takes the port ID of the socket, or with 0 lets the kernel choose.
+func open(portID uint32) (*Socket, error) {
 	// The kernel fills a dump's datagrams up to 32 KiB, if that much was read before.
-	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{MessageBufferSize: 32 << 10})
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{MessageBufferSize: 32 << 10, PID: portID})
 	if err != nil {
 		return nil, cause(err)
 	}
@@ -84,6 +95,33 @@ func (s *Socket) Execute(request Message) error {
 	return cause(err)
 }
 
+// SendAll sends changes outside a transaction, and gives the first error.
+func (s *Socket) SendAll(requests []Message) error {
+	for _, request := range requests {
+		if _, err := s.conn.Send(request); err != nil {
+			return cause(err)
+		}
+	}
+	return s.drainErrors()
+}
+
+// drainErrors reads all that waits, so that the next request gets its own answer, and gives the first error.
+func (s *Socket) drainErrors() error {
+	var first, overflow error
+	for {
+		readable, err := s.readable()
+		if err != nil || !readable {
+			return cmp.Or(first, overflow, err)
+		}
+		_, err = s.conn.Receive()
+		if errors.Is(err, unix.ENOBUFS) { // more errors than the socket holds
+			overflow = cause(err)
+		} else {
+			first = cmp.Or(first, cause(err))
+		}
+	}
+}
+
 // readable reports whether a receive would return at once.
 func (s *Socket) readable() (bool, error) {
 	var ready int
@@ -99,8 +137,10 @@ func (s *Socket) readable() (bool, error) {
 }
 
 // control makes a system call that the library has no method for.
-func (s *Socket) control(call func(fd int) error) error {
-	raw, err := s.conn.SyscallConn()
+func (s *Socket) control(call func(fd int) error) error { return control(s.conn, call) }
+
+func control(socket syscall.Conn, call func(fd int) error) error {
+	raw, err := socket.SyscallConn()
 	if err != nil {
 		return cause(err)
 	}

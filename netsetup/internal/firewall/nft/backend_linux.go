@@ -23,6 +23,8 @@ type Backend struct {
 	// The last ruleset and its encoding: an agent asks about the same one again and again.
 	rules  *ruleset.Ruleset
 	wanted *wanted
+	// compat says that this kernel queues only by way of nft_compat.
+	compat bool
 }
 
 // New makes a backend that borrows conn.
@@ -53,17 +55,19 @@ func (b *Backend) Compare(_ context.Context, rules *ruleset.Ruleset) ([]string, 
 	return plan(w, a).drift, a.counts, nil
 }
 
-// Converge makes the kernel match rules, and says how it differed.
-func (b *Backend) Converge(_ context.Context, rules *ruleset.Ruleset) ([]string, error) {
+// Converge makes the kernel match rules, and says how it differed. It calls fill once the sets for hosts exist.
+func (b *Backend) Converge(_ context.Context, rules *ruleset.Ruleset, fill func() error) ([]string, error) {
 	w, err := b.want(rules)
 	if err != nil {
 		return nil, err
 	}
 	for attempt := 1; ; attempt++ {
-		drift, err := b.converge(w, true)
+		drift, err := b.converge(w, fill, true)
 		raced := errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EBUSY)
 		switch {
 		case raced && attempt < attempts:
+			// The kernel gives the same error for an expression that it lacks.
+			b.compat = b.compat != (w.queues && errors.Is(err, unix.ENOENT))
 			continue
 		case errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP):
 			return nil, kmod.Explain(errors.Wrap(err, "writing the nftables rules"), w.modules())
@@ -72,7 +76,8 @@ func (b *Backend) Converge(_ context.Context, rules *ruleset.Ruleset) ([]string,
 	}
 }
 
-func (b *Backend) converge(w *wanted, mayDetour bool) ([]string, error) {
+func (b *Backend) converge(w *wanted, fill func() error, mayDetour bool) ([]string, error) {
+	w.compat = b.compat
 	a, err := b.read(w)
 	if err != nil {
 		return nil, err
@@ -83,15 +88,20 @@ func (b *Backend) converge(w *wanted, mayDetour bool) ([]string, error) {
 		// other names can be staged, and serves while the list is staged anew.
 		detour, err := encode(b.rules, "detour")
 		if err == nil {
-			_, err = b.converge(detour, false)
+			_, err = b.converge(detour, fill, false)
 		}
 		if err == nil {
-			_, err = b.converge(w, false)
+			_, err = b.converge(w, fill, false)
 		}
 		return c.drift, err
 	}
 	if err := b.conn.Commit(c.stage); err != nil {
 		return nil, b.undo(c, err)
+	}
+	if len(c.stage) > 0 {
+		if err := fill(); err != nil {
+			return nil, b.undo(c, err)
+		}
 	}
 	if err := b.conn.Commit(c.enter); err != nil {
 		return nil, b.undo(c, err)

@@ -123,6 +123,14 @@ func (c *change) strays(w *wanted, a *actual) {
 		if _, ok := w.rules[name]; ok {
 			continue
 		}
+		// Deleting a base chain drops every packet that waits in a queue (nf_queue_nf_hook_drop), so it stays, empty.
+		if got := a.chains[name]; w.queues && got.policy == policyAccept && slices.Contains(slices.Collect(maps.Values(hooks)), got.hook) {
+			if len(got.rules) > 0 {
+				c.note("the chain %s should be empty", name)
+				c.enter = append(c.enter, flushChain(name))
+			}
+			continue
+		}
 		c.note("the chain %s should not exist", name)
 		if a.chains[name].hook != (hook{}) {
 			c.enter = append(c.enter, deleteChain(name))

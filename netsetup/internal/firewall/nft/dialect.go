@@ -60,6 +60,8 @@ func (t *table) writeTest(test ruleset.Test) string {
 		return "ct original " + ipWord(ruleset.FamilyOf(test.Addresses[0].From())) + " daddr" + is + t.writeValues(test)
 	case ruleset.TranslatedFrom:
 		return "ct reply " + ipWord(ruleset.FamilyOf(test.Addresses[0].From())) + " daddr" + is + t.writeValues(test)
+	case ruleset.Learned:
+		return ipWord(test.Set.Family) + " daddr" + is + "@" + test.Set.Name()
 	case ruleset.In:
 		return "iifname" + is + `"` + test.Interfaces[0] + `"`
 	case ruleset.Out:
@@ -102,6 +104,8 @@ func (t *table) writeTest(test ruleset.Test) string {
 		return "ct direction original"
 	case ruleset.First:
 		return "ct state new ct status & confirmed == 0"
+	case ruleset.Confirmed:
+		return "ct status confirmed"
 	case ruleset.SNATed:
 		return "ct status snat"
 	case ruleset.FromLocal:
@@ -143,8 +147,12 @@ func writeAction(line chains.Line) string {
 	switch action.Verb {
 	case ruleset.Pass:
 		return "return"
-	case ruleset.Drop, ruleset.Masquerade:
+	case ruleset.Drop, ruleset.Masquerade, ruleset.Untrack:
 		return string(action.Verb)
+	case ruleset.Queue:
+		return fmt.Sprint("queue num ", ruleset.QueueNumber)
+	case ruleset.QueueOrPass:
+		return fmt.Sprint("queue num ", ruleset.QueueNumber, " bypass")
 	case chains.Jump, chains.Goto:
 		return string(action.Verb) + " " + line.Chain
 	case ruleset.Reject:

@@ -62,6 +62,8 @@ func (t *table) encodeTest(test ruleset.Test) []expr.Any {
 	switch test.Field {
 	case ruleset.From, ruleset.To, ruleset.OriginalTo, ruleset.TranslatedFrom:
 		return t.encodeAddresses(test)
+	case ruleset.Learned:
+		return []expr.Any{loadAddress(ruleset.To, test.Set.Family == ruleset.IPv6), &expr.Lookup{SourceRegister: reg, SetName: test.Set.Name(), Invert: test.Not}}
 	case ruleset.In:
 		return []expr.Any{meta(expr.MetaKeyIIFNAME), compare(test.Not, interfaceName(test.Interfaces[0])...)}
 	case ruleset.Out:
@@ -104,6 +106,8 @@ func (t *table) encodeTest(test ruleset.Test) []expr.Any {
 	case ruleset.First:
 		unconfirmed := []expr.Any{conntrack(expr.CtKeySTATUS), bitwise(native(statusConfirmed), native(0)), compare(false, native(0)...)}
 		return append(anyBit(conntrack(expr.CtKeySTATE), expr.CtStateBitNEW), unconfirmed...)
+	case ruleset.Confirmed:
+		return anyBit(conntrack(expr.CtKeySTATUS), statusConfirmed)
 	case ruleset.SNATed:
 		return anyBit(conntrack(expr.CtKeySTATUS), statusSourceNAT)
 	case ruleset.FromLocal:
@@ -196,6 +200,12 @@ func encodeAction(line chains.Line) []expr.Any {
 			return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}}
 		}
 		return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}}
+	case ruleset.Untrack:
+		return []expr.Any{&expr.Notrack{}}
+	case ruleset.Queue:
+		return []expr.Any{&expr.Queue{Num: ruleset.QueueNumber}}
+	case ruleset.QueueOrPass:
+		return []expr.Any{&expr.Queue{Num: ruleset.QueueNumber, Flag: expr.QueueFlagBypass}}
 	case ruleset.Masquerade:
 		return []expr.Any{&expr.Masq{}}
 	case ruleset.SetSource:

@@ -1,11 +1,12 @@
 package nft
 
 import (
-	"bytes"
+	"encoding/binary"
 	"slices"
 
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
+	"github.com/google/nftables/xt"
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
@@ -18,11 +19,15 @@ import (
 type wanted struct {
 	*table
 	rules map[string][]rule // by chain
+	// compat has each rule written in its other form, if it has one.
+	compat bool
 }
 
 type rule struct {
-	exprs   []byte // the value of NFTA_RULE_EXPRESSIONS
-	comment string
+	exprs []byte // the value of NFTA_RULE_EXPRESSIONS
+	// compatExprs is set for a rule that queues. It has iptables' target, for a kernel without nft_queue.
+	compatExprs []byte
+	comment     string
 }
 
 func encode(rules *ruleset.Ruleset, salt string) (*wanted, error) {
@@ -30,21 +35,43 @@ func encode(rules *ruleset.Ruleset, salt string) (*wanted, error) {
 	for _, chain := range w.chains {
 		encoded := make([]rule, len(chain.Lines))
 		for i, line := range chain.Lines {
-			encoded[i].comment = chains.Comment(line.Origin)
-			var list []nfnetlink.Attr
-			for _, e := range w.encodeLine(line) {
-				data, err := marshal(e)
-				if err != nil {
-					return nil, errors.Wrapf(err, "encoding `%s`", chain.Text[i])
-				}
-				list = append(list, nfnetlink.Bytes(unix.NFTA_LIST_ELEM|unix.NLA_F_NESTED, data))
+			var err error
+			if encoded[i], err = encodeRule(w.encodeLine(line), chains.Comment(line.Origin)); err != nil {
+				return nil, errors.Wrapf(err, "encoding `%s`", chain.Text[i])
 			}
-			encoded[i].exprs = nfnetlink.Encode(list...)
 		}
 		w.rules[chain.Name] = encoded
 		chain.Lines = nil
 	}
 	return w, nil
+}
+
+func encodeRule(exprs []expr.Any, comment string) (r rule, err error) {
+	r.comment = comment
+	if r.exprs, err = marshalAll(exprs); err != nil {
+		return r, err
+	}
+	last := len(exprs) - 1
+	if queue, ok := exprs[last].(*expr.Queue); ok {
+		var info xt.Unknown // struct xt_NFQ_info_v3, padded
+		for _, field := range []uint16{queue.Num, 1, uint16(queue.Flag), 0} {
+			info = binary.NativeEndian.AppendUint16(info, field)
+		}
+		r.compatExprs, err = marshalAll(append(exprs[:last], &expr.Target{Name: "NFQUEUE", Rev: 3, Info: &info}))
+	}
+	return r, err
+}
+
+func marshalAll(exprs []expr.Any) ([]byte, error) {
+	list := make([]nfnetlink.Attr, len(exprs))
+	for i, e := range exprs {
+		data, err := marshal(e)
+		if err != nil {
+			return nil, err
+		}
+		list[i] = nfnetlink.Bytes(unix.NFTA_LIST_ELEM|unix.NLA_F_NESTED, data)
+	}
+	return nfnetlink.Encode(list...), nil
 }
 
 // marshal writes a load from one of the connection's tuples itself: the library
@@ -106,6 +133,9 @@ func deleteChain(name string) nfnetlink.Message {
 func (w *wanted) addRules(chain string) []nfnetlink.Message {
 	messages := make([]nfnetlink.Message, len(w.rules[chain]))
 	for i, r := range w.rules[chain] {
+		if w.compat && r.compatExprs != nil {
+			r.exprs = r.compatExprs
+		}
 		attrs := []nfnetlink.Attr{
 			nfnetlink.Text(unix.NFTA_RULE_CHAIN, chain),
 			nfnetlink.Bytes(unix.NFTA_RULE_EXPRESSIONS|unix.NLA_F_NESTED, r.exprs),
@@ -116,94 +146,4 @@ func (w *wanted) addRules(chain string) []nfnetlink.Message {
 		messages[i] = message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, attrs...)
 	}
 	return messages
-}
-
-// key gives nft's number for the type of the set's elements, and their size.
-func (s *set) key() (kind, size uint32) {
-	const ipv4Addr, ipv6Addr, inetService = 7, 8, 13
-	switch {
-	case len(s.addresses) == 0:
-		return inetService, 2
-	case s.addresses[0].From().Is4():
-		return ipv4Addr, 4
-	}
-	return ipv6Addr, 16
-}
-
-func (s *set) add() nfnetlink.Message {
-	kind, size := s.key()
-	const keyByteOrder, bigEndian = 0, 2 // a note that `nft list` needs
-	note := append([]byte{keyByteOrder, 4}, native(bigEndian)...)
-	return message(unix.NFT_MSG_NEWSET, create,
-		nfnetlink.Text(unix.NFTA_SET_NAME, s.name),
-		nfnetlink.Number(unix.NFTA_SET_ID, 0),
-		nfnetlink.Number(unix.NFTA_SET_FLAGS, unix.NFT_SET_INTERVAL),
-		nfnetlink.Number(unix.NFTA_SET_KEY_TYPE, kind),
-		nfnetlink.Number(unix.NFTA_SET_KEY_LEN, size),
-		nfnetlink.Bytes(unix.NFTA_SET_USERDATA, note))
-}
-
-func (s *set) flush() nfnetlink.Message {
-	return message(unix.NFT_MSG_DELSETELEM, 0, nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, s.name))
-}
-
-func deleteSet(name string) nfnetlink.Message {
-	return message(unix.NFT_MSG_DELSET, 0, nfnetlink.Text(unix.NFTA_SET_NAME, name))
-}
-
-// bound is where an interval starts, or the first value past its end.
-type bound struct {
-	key []byte
-	end bool
-}
-
-// bounds gives the set's elements in ascending order. An interval that reaches
-// the highest value has no end.
-func (s *set) bounds() []bound {
-	bounds := make([]bound, 0, 2*(len(s.addresses)+len(s.ports)))
-	for _, r := range s.addresses {
-		bounds = append(bounds, bound{key: r.From().AsSlice()})
-		if past := r.To().Next(); past.IsValid() {
-			bounds = append(bounds, bound{past.AsSlice(), true})
-		}
-	}
-	for _, span := range s.ports {
-		bounds = append(bounds, bound{key: network(span.From, 2)})
-		if span.To < 0xffff {
-			bounds = append(bounds, bound{network(span.To+1, 2), true})
-		}
-	}
-	return bounds
-}
-
-func hasBound(bounds []bound, b bound) bool {
-	i, found := slices.BinarySearchFunc(bounds, b.key, func(b bound, key []byte) int { return bytes.Compare(b.key, key) })
-	return found && bounds[i].end == b.end
-}
-
-func (s *set) addElements() []nfnetlink.Message {
-	// The list's length must fit 16 bits, and an interval's ends belong together.
-	const perMessage = 1000
-	var (
-		messages []nfnetlink.Message
-		list     []nfnetlink.Attr
-	)
-	for chunk := range slices.Chunk(s.bounds(), perMessage) {
-		list = list[:0]
-		for _, b := range chunk {
-			list = append(list, b.element())
-		}
-		messages = append(messages, message(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE,
-			nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, s.name),
-			nfnetlink.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, list...)))
-	}
-	return messages
-}
-
-func (b bound) element() nfnetlink.Attr {
-	key := nfnetlink.Nested(unix.NFTA_SET_ELEM_KEY, nfnetlink.Bytes(unix.NFTA_DATA_VALUE, b.key))
-	if b.end {
-		return nfnetlink.Nested(unix.NFTA_LIST_ELEM, key, nfnetlink.Number(unix.NFTA_SET_ELEM_FLAGS, unix.NFT_SET_ELEM_INTERVAL_END))
-	}
-	return nfnetlink.Nested(unix.NFTA_LIST_ELEM, key)
 }

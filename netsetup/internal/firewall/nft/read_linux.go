@@ -93,7 +93,7 @@ func (b *Backend) readOnce(w *wanted) (*actual, error) {
 		err = b.dump(unix.NFT_MSG_GETSET, func(attrs nfnetlink.Attrs) { a.addSet(w, attrs) })
 	}
 	for _, s := range w.sets {
-		if got := a.sets[s.name]; err == nil && got != nil && !got.malformed {
+		if got := a.sets[s.name]; err == nil && got != nil && !got.malformed && s.learned == 0 {
 			err = b.readElements(s, got)
 		}
 	}
@@ -101,8 +101,8 @@ func (b *Backend) readOnce(w *wanted) (*actual, error) {
 }
 
 // dump filters by table itself, since the kernel does not for every kind of object.
-func (b *Backend) dump(kind uint16, each func(nfnetlink.Attrs), filter ...nfnetlink.Attr) error {
-	return b.conn.Get(message(kind, unix.NLM_F_DUMP, filter...), func(m nfnetlink.Reply) {
+func (b *Backend) dump(kind uint16, each func(nfnetlink.Attrs)) error {
+	return b.conn.Get(message(kind, unix.NLM_F_DUMP), func(m nfnetlink.Reply) {
 		if m.Attrs.Text(unix.NFTA_TABLE_NAME) == TableName {
 			each(m.Attrs)
 		}
@@ -155,7 +155,7 @@ func (a *actual) addSet(w *wanted, attrs nfnetlink.Attrs) {
 	got := &actualSet{}
 	if s := w.setByName[name]; s != nil {
 		_, size := s.key()
-		got.malformed = flags != unix.NFT_SET_INTERVAL || attrs.Number(unix.NFTA_SET_KEY_LEN) != uint64(size)
+		got.malformed = flags != uint64(s.flags()) || attrs.Number(unix.NFTA_SET_KEY_LEN) != uint64(size)
 	}
 	a.sets[name] = got
 }
@@ -163,28 +163,23 @@ func (a *actual) addSet(w *wanted, attrs nfnetlink.Attrs) {
 func (b *Backend) readElements(s *set, got *actualSet) error {
 	bounds := s.bounds()
 	got.missing = len(bounds)
-	count := func(attrs nfnetlink.Attrs) {
-		for _, e := range attrs.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS) {
-			fields := nfnetlink.Decode(e.Data)
-			element := bound{
-				key: fields.Nested(unix.NFTA_SET_ELEM_KEY).Bytes(unix.NFTA_DATA_VALUE),
-				end: fields.Number(unix.NFTA_SET_ELEM_FLAGS)&unix.NFT_SET_ELEM_INTERVAL_END != 0,
-			}
-			switch {
-			case hasBound(bounds, element):
-				got.missing--
-			case element.end && len(element.key) > 0 && allZero(element.key): // nft adds this one, which means nothing
-			default:
-				got.extra++
-			}
+	return eachElement(b.conn, s.name, func(element bound) {
+		switch {
+		case hasBound(bounds, element):
+			got.missing--
+		case element.end && len(element.key) > 0 && allZero(element.key): // nft adds this one, which means nothing
+		default:
+			got.extra++
 		}
-	}
-	return b.dump(unix.NFT_MSG_GETSETELEM, count, nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, s.name))
+	})
 }
 
 // sameRule compares what we would send with what the kernel dumped.
 func sameRule(want rule, got actualRule) bool {
-	return want.comment == got.comment && slices.EqualFunc(decodeExpressions(want.exprs), got.exprs, sameExpr)
+	same := func(exprs []byte) bool {
+		return exprs != nil && slices.EqualFunc(decodeExpressions(exprs), got.exprs, sameExpr)
+	}
+	return want.comment == got.comment && (same(want.exprs) || same(want.compatExprs))
 }
 
 func sameExpr(want, got expression) bool {

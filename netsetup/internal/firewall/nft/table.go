@@ -42,20 +42,24 @@ func (p hookPoint) String() string {
 // Each priority is 10 ahead of the customary one, so that our rules come before
 // other owners', as they do on iptables. A route chain routes a marked packet again.
 var hooks = map[ruleset.Stage]hook{
-	ruleset.MarkIn:      {"marks-inbound", "filter", prerouting, -160},
-	ruleset.GuardIn:     {"guard-inbound", "filter", prerouting, -120},
-	ruleset.DNATIn:      {"dnat-inbound", "nat", prerouting, -110},
-	ruleset.Ingress:     {"filter-ingress", "filter", input, -10},
-	ruleset.Forward:     {"filter-forward", "filter", forward, -10},
-	ruleset.MarkOut:     {"marks-outbound", "route", output, -160},
-	ruleset.GuardOut:    {"guard-outbound", "filter", output, -120},
-	ruleset.DNATOut:     {"dnat-outbound", "nat", output, -110},
-	ruleset.Egress:      {"filter-egress", "filter", output, -10},
-	ruleset.EgressLink:  {"filter-egress-link", "filter", postrouting, -180},
-	ruleset.GuardSNAT:   {"guard-snat", "filter", postrouting, -170},
-	ruleset.MSS:         {"mss-outbound", "filter", postrouting, -160},
-	ruleset.GuardSource: {"guard-source", "filter", postrouting, 80},
-	ruleset.SNAT:        {"snat-outbound", "nat", postrouting, 90},
+	ruleset.MarkIn:         {"marks-inbound", "filter", prerouting, -160},
+	ruleset.GuardIn:        {"guard-inbound", "filter", prerouting, -120},
+	ruleset.DNATIn:         {"dnat-inbound", "nat", prerouting, -110},
+	ruleset.Ingress:        {"filter-ingress", "filter", input, -10},
+	ruleset.Forward:        {"filter-forward", "filter", forward, -10},
+	ruleset.MarkOut:        {"marks-outbound", "route", output, -160},
+	ruleset.GuardOut:       {"guard-outbound", "filter", output, -120},
+	ruleset.DNATOut:        {"dnat-outbound", "nat", output, -110},
+	ruleset.Egress:         {"filter-egress", "filter", output, -10},
+	ruleset.EgressLink:     {"filter-egress-link", "filter", postrouting, -180},
+	ruleset.GuardSNAT:      {"guard-snat", "filter", postrouting, -170},
+	ruleset.MSS:            {"mss-outbound", "filter", postrouting, -160},
+	ruleset.GuardSource:    {"guard-source", "filter", postrouting, 80},
+	ruleset.EgressOriginal: {"filter-egress-original", "filter", output, -115},
+	ruleset.OwnAnswers:     {"dns-own", "filter", output, -310},
+	ruleset.Queries:        {"dns-queries", "filter", postrouting, 85},
+	ruleset.Answers:        {"dns-answers", "filter", input, -160},
+	ruleset.SNAT:           {"snat-outbound", "nat", postrouting, 90},
 }
 
 // table is our table as it should be.
@@ -63,6 +67,8 @@ type table struct {
 	chains []*chains.Chain
 	hooks  map[string]hook // of the base chains, by name
 	sets   []*set
+	// queues says that some DNS packets wait for the agent.
+	queues bool
 
 	salt      string
 	setByName map[string]*set
@@ -73,10 +79,23 @@ type set struct {
 	name      string
 	addresses []netipx.IPRange
 	ports     []ruleset.Span
+	// learned, in place of those, is the family of a plain set whose members are the agent's to keep.
+	learned ruleset.Family
+}
+
+// family is zero for a set of ports.
+func (s *set) family() ruleset.Family {
+	if len(s.addresses) > 0 {
+		return ruleset.FamilyOf(s.addresses[0].From())
+	}
+	return s.learned
 }
 
 func newTable(rules *ruleset.Ruleset, salt string) *table {
-	t := &table{hooks: map[string]hook{}, salt: salt, setByName: map[string]*set{}}
+	t := &table{hooks: map[string]hook{}, salt: salt, setByName: map[string]*set{}, queues: rules.Queues()}
+	for _, hosts := range rules.HostSets() {
+		t.addSet(&set{name: hosts.Name(), learned: hosts.Family})
+	}
 	builder := &chains.Builder{Dialect: t, Salt: salt}
 	for _, section := range rules.Sections {
 		if h := hooks[section.Stage]; builder.Section(h.chain, section) != nil {
@@ -110,11 +129,15 @@ func (t *table) setOf(test ruleset.Test) *set {
 		content = append(append(content, ','), span.String()...)
 	}
 	s.name = role + chains.Digest(string(content))
+	t.addSet(s)
+	return s
+}
+
+func (t *table) addSet(s *set) {
 	if t.setByName[s.name] == nil {
 		t.setByName[s.name] = s
 		t.sets = append(t.sets, s)
 	}
-	return s
 }
 
 // Text gives a script for `nft -f` that replaces our table with these rules.
@@ -145,8 +168,12 @@ func Text(rules *ruleset.Ruleset) string {
 
 func (s *set) write(out *strings.Builder) {
 	kind := "inet_service"
-	if len(s.addresses) > 0 {
-		kind = fmt.Sprintf("ipv%d_addr", ruleset.FamilyOf(s.addresses[0].From()))
+	if s.family() != 0 {
+		kind = fmt.Sprintf("ipv%d_addr", s.family())
+	}
+	if s.learned != 0 {
+		fmt.Fprintf(out, "\tset %s {\n\t\ttype %s\n\t}\n", s.name, kind)
+		return
 	}
 	fmt.Fprintf(out, "\tset %s {\n\t\ttype %s\n\t\tflags interval\n\t\telements = {\n", s.name, kind)
 	for _, r := range s.addresses {

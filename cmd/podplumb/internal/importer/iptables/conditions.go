@@ -44,7 +44,7 @@ func (r *reader) condition(name, value string) ([]profile.Conditions, error) {
 	case "--source", "--src-range":
 		c.From, err = r.addresses(strings.Split(value, ","))
 	case "--destination", "--dst-range":
-		c.To, err = r.addresses(strings.Split(value, ","))
+		c.To, err = r.destinations(strings.Split(value, ","))
 	case "--match-set":
 		c, err = r.ipset(value)
 	case "--in-interface":

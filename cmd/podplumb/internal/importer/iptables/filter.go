@@ -14,7 +14,7 @@ func (b *builder) filter(direction, chain string, field func(*profile.Spec) **pr
 		if *field(s) == nil {
 			*field(s) = &profile.Filter{}
 		}
-		(*field(s)).Rules = append((*field(s)).Rules, profile.FilterRule{Action: a.verdict, Match: match})
+		(*field(s)).Rules = append((*field(s)).Rules, profile.FilterRule{Action: a.verdict, Hosts: a.hosts.hosts(), Match: match})
 	}}
 	l.spares = map[string]*ownTraffic{"ingress": ownInbound, "egress": ownOutbound}[direction]
 	ipv4 := b.decisions(l, matchset.IPv4, "filter", chain, matchset.All(matchset.IPv4))
@@ -36,6 +36,7 @@ func (b *builder) filter(direction, chain string, field func(*profile.Spec) **pr
 	default:
 		rows = interleave(ipv4[:len(ipv4)-1], ipv6)
 	}
+	rows = b.joinHosts(rows)
 	b.write(l, 0, rows)
 	if direction == "egress" {
 		b.egress = rows

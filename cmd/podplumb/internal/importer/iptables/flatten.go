@@ -118,7 +118,7 @@ func (w *walker) decide(within matchset.Box, at *frame, toEnd bool) {
 			default:
 				w.emit(box, r.action, r.asWritten())
 			}
-			if box.Covers(&within) {
+			if box.Covers(&within) && r.action.takesAll() {
 				r.accounted = r.accounted || r.action == action{} // it has ended the chain, whatever becomes of its entries
 				return
 			}

@@ -68,7 +68,7 @@ func (r *reader) ipset(value string) (c profile.Conditions, err error) {
 		c.From, err = r.addresses(set.entries)
 	case end == "dst":
 		r.use(set)
-		c.To, err = r.addresses(set.entries)
+		c.To, err = r.destinations(set.entries)
 	default:
 		err = errors.New("only an ipset of addresses, matched by src or dst, has a profile's form")
 	}

@@ -41,13 +41,15 @@ type rule struct {
 	lost bool
 }
 
-// action is what a rule does. It has one field set, or two for NAT.
+// action is what a rule does. It has one field set, or two for NAT and for hosts.
 type action struct {
 	verdict profile.Verdict
 	nat     profile.NATAction
 	target  profile.Target
 	mark    profile.Mark
 	clamp   profile.Clamp
+	// hosts limits a verdict to these destinations.
+	hosts hostList
 }
 
 // sideEffects are the targets that neither decide nor change a packet.
@@ -66,15 +68,21 @@ type reader struct {
 	flags    string // the TCP flags that it asks for
 	ports    []profile.PortRange
 	differs  []string
+	// negated is that of the option at hand.
+	negated bool
+	// hosts are the rule's destination. namesOnly passes over its addresses, and alsoNames says that its names were passed over.
+	hosts                hostList
+	namesOnly, alsoNames bool
 }
 
 // read works out what a rule means. It has to wait for the end of the script, when its ipsets are filled.
-func (t *Tables) read(c *chain, r *rule) {
+func (t *Tables) read(c *chain, r *rule, namesOnly bool) (alsoNames bool) {
 	if r.accounted {
-		return
+		return false
 	}
-	rd := reader{Tables: t, rule: r, chain: c, settings: map[string]string{}}
+	rd := reader{Tables: t, rule: r, chain: c, settings: map[string]string{}, namesOnly: namesOnly}
 	err := rd.read(splitOptions(r.words))
+	r.action.hosts = rd.hosts
 	switch {
 	case rd.target == "":
 		t.log.Add(remark.Unneeded, r.at, "it has no target, so it only counts packets")
@@ -86,11 +94,12 @@ func (t *Tables) read(c *chain, r *rule) {
 		for _, difference := range rd.differs {
 			t.log.Add(remark.Differs, r.at, "%s", difference)
 		}
-		return
+		return rd.alsoNames
 	}
 	r.boxes = nil
 	r.accounted = true
 	r.lost = true
+	return false
 }
 
 func (r *reader) read(options []option) error {
@@ -118,6 +127,7 @@ func (r *reader) read(options []option) error {
 
 func (r *reader) option(o option) error {
 	value := strings.Join(o.values, " ")
+	r.negated = o.negated
 	switch o.name {
 	case "--jump", "--goto":
 		r.isGoto = o.name == "--goto"

@@ -41,7 +41,7 @@ func prune(entries []entry) []entry {
 	}
 	var reached []entry
 	for _, e := range entries {
-		if !slices.ContainsFunc(reached, func(earlier entry) bool { return earlier.box.Covers(&e.box) }) {
+		if !slices.ContainsFunc(reached, func(earlier entry) bool { return earlier.action.takesAll() && earlier.box.Covers(&e.box) }) {
 			reached = append(reached, e)
 		}
 	}
@@ -57,6 +57,7 @@ func prune(entries []entry) []entry {
 func isRedundant(e *entry, later []entry) bool {
 	for i := range later {
 		switch next := &later[i]; {
+		case !next.action.takesAll() && next.action.verdict == e.action.verdict:
 		case next.action != e.action && next.box.Overlaps(&e.box):
 			return false
 		case next.box.Covers(&e.box):

@@ -32,8 +32,8 @@ type builder struct {
 func (t *Tables) Fill(spec *profile.Spec) (map[string]Origin, error) {
 	var last remark.Place
 	for _, c := range t.chains {
+		t.readAll(c)
 		for _, r := range c.all() {
-			t.read(c, r)
 			last = r.at
 		}
 	}
@@ -131,7 +131,7 @@ func (b *builder) decisions(l ruleList, family matchset.Family, table, name stri
 	// The first entry that matches every packet ends the list. It is not joined with the
 	// entries ahead of it, which it would swallow if they have the same action.
 	all := matchset.All(family)
-	entries := b.usable(l, slices.DeleteFunc(slices.Clone(w.entries), func(e entry) bool { return !e.box.Covers(&all) }))
+	entries := b.usable(l, slices.DeleteFunc(slices.Clone(w.entries), func(e entry) bool { return !e.box.Covers(&all) || !e.action.takesAll() }))
 	last := entries[0]
 	end := slices.IndexFunc(w.entries, func(e entry) bool { return e.box.Covers(&all) && e.action == last.action })
 	entries = prune(append(b.usable(l, joinRuns(w.entries[:end])), last))

@@ -117,10 +117,34 @@ func (s *Shell) readLine(args []string, at remark.Place, in scope) Status {
 	}
 	if in.stdin == nil {
 		s.host.Wait(at)
+	} else if status, ok := s.readKnownLine(args, at, in); ok {
+		return status
 	}
 	s.forget(append(args, "REPLY"), in)
 	s.forgetStdin(at, in)
 	return Undecided
+}
+
+// readKnownLine follows `read [-r] NAME` where the text is known.
+func (s *Shell) readKnownLine(args []string, at remark.Place, in scope) (status Status, ok bool) {
+	raw := len(args) > 0 && args[0] == "-r"
+	if raw {
+		args = args[1:]
+	}
+	input := *in.stdin
+	line, rest, whole := strings.Cut(input.Body, "\n")
+	ifs := s.vars["IFS"]
+	isPlain := len(args) == 1 && syntax.ValidName(args[0]) && !s.vars[args[0]].ReadOnly && ifs.Set && (ifs.Str == defaultIFS || ifs.Str == "")
+	if !isPlain || in.doubt != "" || FirstUnknown(line) != "" || !raw && strings.Contains(line, `\`) {
+		return Undecided, false
+	}
+	s.log.Add(remark.Unneeded, at, noNetworkChange)
+	s.assign(args[0], text(strings.Trim(line, ifs.Str)), in)
+	*in.stdin = At(at, rest)
+	if !whole {
+		return Failed, true
+	}
+	return Succeeded, true
 }
 
 func (s *Shell) wait(args []string, at remark.Place) Status {

@@ -125,6 +125,9 @@ func (s *Shell) standardCommand(args []string, texts []Text, at remark.Place, in
 	case structural[name] || builtins[name]:
 		return s.builtin(args, at, in), true
 	}
+	if s.resolve(args, at, in) {
+		return Succeeded, true
+	}
 	return s.filter(args, at, in)
 }
 

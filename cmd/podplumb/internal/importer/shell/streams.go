@@ -76,6 +76,9 @@ func (s *Shell) input(r *syntax.Redirect, at remark.Place, in scope) Text {
 	case syntax.WordHdoc:
 		return At(at, s.literal(r.Word, in)+"\n")
 	case syntax.RdrIn:
+		if process, ok := firstPart(r.Word).(*syntax.ProcSubst); ok && process.Op == syntax.CmdIn && len(r.Word.Parts) == 1 {
+			return At(at, s.substitute(&syntax.CmdSubst{Left: process.OpPos, Right: process.Rparen, Stmts: process.Stmts}, in))
+		}
 		return s.read(s.literal(r.Word, in), at)
 	case syntax.DplIn:
 		return At(at, Unknown("the file descriptor "+s.literal(r.Word, in))+"\n")

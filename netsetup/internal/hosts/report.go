@@ -1,0 +1,43 @@
+package hosts
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/podplumb/podplumb/internal/wire/podstatus"
+)
+
+// Report lists what the journal in a state directory holds, for a process that is not the agent.
+func Report(dir string) (podstatus.Hosts, error) {
+	t, err := load(dir)
+	if err != nil {
+		return podstatus.Hosts{}, err
+	}
+	return t.report(time.Now()), nil
+}
+
+// report has the names that were looked up last first, since a stored report keeps only so many.
+func (t *table) report(now time.Time) podstatus.Hosts {
+	report := podstatus.Hosts{Evicted: t.evicted}
+	places := map[string]int{}
+	for _, p := range slices.Backward(t.oldestFirst()) {
+		at, listed := places[p.name]
+		if !listed {
+			at = len(report.Learned)
+			places[p.name] = at
+			report.Learned = append(report.Learned, podstatus.Learned{Name: p.name})
+		}
+		learned := &report.Learned[at]
+		if t.fresh(p, now) {
+			learned.Addresses = append(learned.Addresses, p.addr)
+		} else {
+			learned.Draining = append(learned.Draining, p.addr)
+		}
+	}
+	for _, learned := range report.Learned {
+		slices.SortFunc(learned.Addresses, netip.Addr.Compare)
+		slices.SortFunc(learned.Draining, netip.Addr.Compare)
+	}
+	return report
+}
