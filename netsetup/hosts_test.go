@@ -102,7 +102,7 @@ func TestANameOpensNoLinkLocalAddress(t *testing.T) {
 func TestOnlyThePodsOwnResolversAreBelieved(t *testing.T) {
 	withNames(t, func(n *named) {
 		other := netip.MustParseAddrPort(at(ipv4.neighbour, 53))
-		n.neighbour.Do(func() { n.zone.Serve(n.t, other) })
+		n.neighbour.Do(func() { n.succeed(n.zone.Serve(n.t.Context(), other)) })
 		n.config.ExtraNameservers = []netip.Prefix{netip.MustParsePrefix(ipv4.otherNet)}
 		n.host("api.example.com", 9)
 		n.keep(allow("hosts: [api.example.com]"))

@@ -51,7 +51,7 @@ func TestAnUnlistedNameLeavesByNoOtherWay(t *testing.T) {
 	withNames(t, func(n *named) {
 		n.host("api.example.com", 9)
 		other := netip.MustParseAddrPort(at(ipv4.neighbour, 53))
-		n.neighbour.Do(func() { n.zone.Serve(n.t, other) })
+		n.neighbour.Do(func() { n.succeed(n.zone.Serve(n.t.Context(), other)) })
 		n.keep(allow("hosts: [api.example.com]", "to: ["+ipv4.otherNet+"]"))
 		listed, unlisted := testdns.Query("api.example.com", false), testdns.Query("secret.evil1.xy", false)
 

@@ -43,7 +43,7 @@ func newNamed(w *world) *named {
 	w.outside.Serve(testnet.UDP, 443)
 	for _, f := range families {
 		resolver := netip.MustParseAddrPort(f.resolver())
-		w.outside.Do(func() { n.zone.Serve(w.t, resolver) })
+		w.outside.Do(func() { w.succeed(n.zone.Serve(w.t.Context(), resolver)) })
 		n.config.Nameservers = append(n.config.Nameservers, netip.PrefixFrom(resolver.Addr(), resolver.Addr().BitLen()))
 	}
 	return n

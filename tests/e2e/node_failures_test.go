@@ -39,6 +39,7 @@ func TestNoPodStartsUnlockedWhateverHappensToTheDaemonOrItsNode(t *testing.T) {
 		{"the daemon is killed, hung or slow", c.faults},
 		{"everything restarts under traffic", c.restartsUnderTraffic},
 		{"100 pods come and go", c.hundredPods},
+		{"Services are balanced on sockets", c.socketLoadBalancing},
 	}
 	for _, step := range steps {
 		if !t.Run(step.name, step.run) {

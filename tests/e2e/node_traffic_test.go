@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"net"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/podplumb/podplumb/tests/internal/probe"
 	"github.com/podplumb/podplumb/tests/internal/testcluster"
+	"github.com/podplumb/podplumb/tests/kit/testdns"
 )
 
 // repeat calls do at each interval, until stop is called or the test ends or fails.
@@ -58,12 +61,44 @@ func (s lockedSite) keepSending(pod *testcluster.Pod) (stop func()) {
 	})
 }
 
+// keepLookingUp has a pod ask for ever new addresses. Each query is sent once, and its address must then be open.
+func (c twoNodes) keepLookingUp(t *testing.T, pod *testcluster.Pod) (stop func()) {
+	c.Zone(t)
+	network, host := pod.Network(), c.Host(t)
+	host.IP(t, "route add local 2001:db8:f::/64 dev lo")
+	c.Node.IP(t, "route add 2001:db8:f::/64 via "+host.IPv6.String())
+	if err := host.Do(func() error { return probe.Serve(t.Context(), ":443") }); err != nil {
+		t.Fatal(err)
+	}
+	addr := netip.MustParseAddr("2001:db8:f::")
+	lookUp := func() error {
+		addr = addr.Next()
+		conn, err := net.Dial("udp", "10.96.0.10:53")
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_, err = testdns.Ask(conn, testdns.Query(testdns.Spelling(addr, "example.test"), true), probe.Patient)
+		if got := probe.Dial(probe.TCP(addr, 443), probe.Patient); err != nil || got.Verdict != probe.Answered {
+			return errors.Errorf("the look-up gave %v, and then %s", err, got)
+		}
+		return nil
+	}
+	return repeat(t, 10*time.Millisecond, func() {
+		if err := network.Do(lookUp); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func (c twoNodes) restartsUnderTraffic(t *testing.T) {
 	s, node := c.site(t), c.second
 	modes := []string{"nftables", "iptables-nft", "iptables-legacy"}
 	for _, mode := range modes {
 		s.create(s.optedIn(mode, node.Name, "podplumb.io/firewall-mode", mode))
 	}
+	names := s.Start(s.dialsFirst("names", node.Name, []uint16{livePortNever}, "podplumb.io/egress-allow", "*.example.test"))
+	defer c.keepLookingUp(t, names)()
 	var pods []*testcluster.Pod
 	for _, mode := range modes {
 		pod := s.Ready(mode)

@@ -38,7 +38,8 @@ start_controllers() {
   kubectl create clusterrolebinding kubelet-api --clusterrole=system:kubelet-api-admin --user=kube-apiserver-kubelet-client
 }
 
-# Pods reach CoreDNS through the usual Service, so kube-proxy translates their queries. It knows only the cluster's names.
+# Pods reach CoreDNS through the usual Service, so kube-proxy translates their queries. Outside the cluster's
+# domain it knows only .test, if a test serves that.
 start_dns() {
   cat >Corefile <<CONFIG
 . {
@@ -46,6 +47,12 @@ start_dns() {
   errors
   kubernetes cluster.local in-addr.arpa ip6.arpa {
     kubeconfig $KUBECONFIG kubernetes-super-admin@kubernetes
+  }
+}
+test {
+  bind $DNS_SERVER_IP
+  forward . $DNS_SERVER_IP:5353 {
+    max_fails 0
   }
 }
 CONFIG

@@ -2,6 +2,7 @@
 //
 //	probe serve [PORT...]                         answer over TCP and UDP until SIGTERM
 //	probe dial [-json] [-patience 3s] TARGET...   try tcp/ADDRESS:PORT or udp/ADDRESS:PORT, all at once
+//	probe connect HOST PORT                       look a name up, and connect to each of its addresses
 //	probe tun LINK                                attach to a tun link, and let go
 package main
 
@@ -33,10 +34,12 @@ func run(args []string) error {
 		return serve(args[1:])
 	case len(args) == 2 && args[0] == "tun":
 		return attach(args[1])
+	case len(args) == 3 && args[0] == "connect":
+		return connect(args[1], args[2])
 	case len(args) > 1 && args[0] == "dial":
 		return dial(args[1:])
 	}
-	return errors.New("usage: probe serve [PORT...] | probe dial [-json] [-patience DURATION] TARGET [TARGET...] | probe tun LINK")
+	return errors.New("usage: probe serve [PORT...] | probe dial [-json] [-patience DURATION] TARGET [TARGET...] | probe connect HOST PORT | probe tun LINK")
 }
 
 func serve(ports []string) error {

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/podplumb/podplumb/internal/install/clientset"
+	"github.com/podplumb/podplumb/tests/kit/testdns"
 )
 
 // Cluster is a running cluster. It has one node, until AddNode adds more.
@@ -43,6 +44,8 @@ type Cluster struct {
 	private    bool
 	disconnect context.CancelFunc
 	image      func() (string, error)
+	clients    func() (string, error)
+	zone       func() (*testdns.Zone, error)
 	install    func() (*Install, error)
 	byNode     func() (*Install, error)
 }
@@ -65,6 +68,8 @@ func open(dir string, env ...string) (*Cluster, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &Cluster{dir: dir, disconnect: cancel}
 	c.image = sync.OnceValues(func() (string, error) { return script(nil, "tests/images", "podplumb", c.dir) })
+	c.clients = sync.OnceValues(func() (string, error) { return script(nil, "tests/images", "clients", c.dir) })
+	c.zone = sync.OnceValues(func() (*testdns.Zone, error) { return c.serveZone(ctx) })
 	c.install = sync.OnceValues(c.installDefault)
 	c.byNode = sync.OnceValues(c.installByNode)
 	var err error

@@ -2,14 +2,13 @@
 package testdns
 
 import (
-	"cmp"
+	"context"
 	"io"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
 )
@@ -134,24 +133,25 @@ func (z *Zone) records(q dnsmessage.Question) (records []dnsmessage.Resource, co
 	return records, dnsmessage.RCodeSuccess
 }
 
-// Serve answers over UDP and TCP at an address of the calling thread's network namespace, until the test ends.
-func (z *Zone) Serve(t testing.TB, at netip.AddrPort) {
-	t.Helper()
-	udp, udpErr := net.ListenUDP("udp", net.UDPAddrFromAddrPort(at))
-	tcp, tcpErr := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(at))
-	if err := cmp.Or(udpErr, tcpErr); err != nil {
-		t.Fatal(err)
+// Serve answers over UDP and TCP at an address of the calling thread's network namespace, until ctx ends.
+func (z *Zone) Serve(ctx context.Context, at netip.AddrPort) error {
+	udp, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(at))
+	if err != nil {
+		return err
 	}
-	t.Cleanup(func() {
-		udp.Close()
-		tcp.Close()
-	})
+	context.AfterFunc(ctx, func() { udp.Close() })
+	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(at))
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { tcp.Close() })
 	go z.serveUDP(udp)
 	go func() {
 		for conn, err := tcp.Accept(); err == nil; conn, err = tcp.Accept() {
 			go z.serveTCP(conn)
 		}
 	}()
+	return nil
 }
 
 func (z *Zone) serveUDP(conn *net.UDPConn) {

@@ -157,6 +157,9 @@ func TestTheShellsCornersAreFollowedExactly(t *testing.T) {
 		`(set -e; false; record 1); set -o pipefail; false | true || record 2`,
 		`X=1; : ${X:-$(record 1)}; X=a\ b; record 2 "$X"`,
 		`f() { record 1; }; (f() { record 2; }); f; X=1; X=2 & wait; record 3 $X`,
+		`printf ' a b \n\nc\\d\nlast' | { all=; while read -r x; do all="$all,$x"; done; record 1 "$all" "$x"; }`,
+		`all=; while IFS= read -r x; do all="$all,$x"; done < <(echo " a"; echo b); record 1 "$all"`,
+		`{ read x; read y; } <<< one; record 1 $? "$x" "$y"`,
 		`record 1 "$({ echo a >&2; } 2>&1)" "$(echo b >/dev/null)"`,
 	} {
 		p := predict(t, script)
@@ -183,9 +186,7 @@ func TestWhatTheTextDoesNotDecideIsNeverSure(t *testing.T) {
 		`X=ab; record 1 ${X/#a/c}`,
 		`X=1+2; record 1 $((X))`,
 		`IFS=,; X=a,,b; record 1 $X`,
-		`printf ' a b \n\nc\\d\nlast' | while read -r x; do record "$x"; done`,
-		`while IFS= read -r x; do record "$x"; done < <(echo " a"; echo b); record "$x"`,
-		`{ read x; read y; } <<< one; record "$x" "$y" $?`,
+		`printf 'a\nb\n' | { grep 0; read -r x; record 1 "$x"; }`,
 		`record 1 /etc/*`,
 		`IP=$(hostname -i); [[ $IP == *:* ]] || record 1`,
 		`IP=$(hostname -i); record 1 ${IP##*.}`,
