@@ -19,13 +19,6 @@ import (
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // build compiles a program as the image has it.
 func build(t *testing.T, source string) string {
 	t.Helper()
@@ -43,14 +36,6 @@ func inMemory(t *testing.T) string {
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	return dir
-}
-
-// newPod lasts until the test ends, so that no namespace is torn down during a reading.
-func newPod(net *testnet.Net) (pod, node *testnet.Host) {
-	pod, node = net.Host("pod"), net.Host("node")
-	net.Link(pod.End("eth0", "10.0.0.2/24", "fd00::2/64"), node.End("pod", "10.0.0.1/24", "fd00::1/64"))
-	pod.Route("default", "10.0.0.1", "fd00::1")
-	return pod, node
 }
 
 // proxyRules is deployments/examples/transparent-proxy.yaml as an init script has it.

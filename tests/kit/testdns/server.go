@@ -77,7 +77,9 @@ func Answer(query []byte, addresses ...string) []byte {
 	return z.answer(query, false)
 }
 
-func plain(name dnsmessage.Name) string { return strings.ToLower(strings.TrimSuffix(name.String(), ".")) }
+func plain(name dnsmessage.Name) string {
+	return strings.ToLower(strings.TrimSuffix(name.String(), "."))
+}
 
 // answer gives the reply to a query, or nil. Over UDP it is cut to the size that the query allows.
 func (z *Zone) answer(query []byte, udp bool) []byte {

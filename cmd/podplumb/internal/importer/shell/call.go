@@ -109,9 +109,16 @@ func (s *Shell) dispatch(texts []Text, at remark.Place, in scope) Status {
 		}
 		status = s.otherProgram(args, at, in)
 	}
-	s.forgetStdin(at, in)
+	if !isStandard || !leavesStdin(args) {
+		s.forgetStdin(at, in)
+	}
 	s.print(At(at, Unknown("what "+Readable(args[0])+" prints")+"\n"), in)
 	return status
+}
+
+// leavesStdin is true of the commands that a loop over lines can run and keep its input.
+func leavesStdin(args []string) bool {
+	return args[0] == "iptables" || args[0] == "ip6tables" || args[0] == "ipset" && slices.Contains(args, "add")
 }
 
 func (s *Shell) standardCommand(args []string, texts []Text, at remark.Place, in scope) (Status, bool) {
