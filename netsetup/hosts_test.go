@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/podplumb/podplumb/netsetup"
+	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/tests/kit/testdns"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
@@ -220,4 +224,24 @@ func TestHostsNeedAProcessThatStays(t *testing.T) {
 	w.pod.Do(func() {
 		w.expectError(netsetup.Run(t.Context(), w.options, w.spec(allow("services: [db]"))...), "services", "server")
 	})
+}
+
+// Where nftables has no queue of its own, the rule is iptables' NFQUEUE. The kernel of tests/vm has one.
+func TestTheKernelsOwnQueueIsUsedWhereItHasOne(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.options.FirewallMode = profile.ModeNFTables
+	n := newNamed(w)
+	n.host("api.example.com", 9)
+	n.keep(allow("hosts: [api.example.com]"))
+	n.lookUp("api.example.com")
+	n.expectHTTPS(9, testnet.Answered)
+	var hasQueue bool
+	n.neighbour.Do(func() {
+		hasQueue = exec.Command("nft", "add table inet t; add chain inet t c; add rule inet t c queue num 1").Run() == nil
+	})
+	listing := n.pod.Run("nft", "--debug=netlink", "list", "table", "inet", "podplumb")
+	if native := strings.Contains(listing, "[ queue num 15753"); native != hasQueue || os.Getenv("PODPLUMB_TEST_VM") != "" && !native {
+		t.Errorf("the kernel has a queue: %t, and the rules are:\n%s", hasQueue, listing)
+	}
 }

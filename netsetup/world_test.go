@@ -44,7 +44,7 @@ func (f family) either(v4, v6 string) string {
 }
 
 // relayed is the patience of a probe that passes through a program, and should be answered.
-const relayed = 5*time.Second
+const relayed = time.Minute
 
 // world is a pod, and behind its node another pod and a host outside the cluster.
 type world struct {

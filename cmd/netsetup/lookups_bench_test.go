@@ -3,14 +3,19 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/podplumb/podplumb/tests/kit/bench"
+	"github.com/podplumb/podplumb/tests/kit/testdns"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
@@ -25,24 +30,56 @@ func startDnsmasq(t *testing.T, pod *testnet.Host) (server string) {
 	return "127.0.0.1:53"
 }
 
-// lookUps measures the median of 200, in microseconds.
+// roundTrip times one look-up in microseconds. Like a C library's resolver, it blocks in a system call.
+func roundTrip(t *testing.T, server string, addr netip.Addr) float64 {
+	to := netip.MustParseAddrPort(server)
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	must(t, err)
+	must(t, unix.Connect(socket, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}))
+	conn := os.NewFile(uintptr(socket), "resolver")
+	defer conn.Close()
+	query, reply, size := testdns.Query(testdns.Spelling(addr, "example.org"), false), make([]byte, 512), 0
+	took := bench.Milliseconds(func() {
+		if _, err = conn.Write(query); err == nil {
+			size, err = conn.Read(reply)
+		}
+	})
+	if err != nil || !bytes.Contains(reply[:size], addr.AsSlice()) {
+		t.Fatalf("looking up %s: %x, %v", addr, reply[:size], err)
+	}
+	return 1000 * took
+}
+
+const lookUpRounds, perRound = 31, 200
+
+// lookUps takes one look-up for a reading. Of the last, it checks that the pod is locked to what it has looked up.
 func lookUps(t *testing.T, name string, pod *testnet.Host, server string, fresh bool) bench.Side {
 	addr := netip.MustParseAddr("198.18.0.1")
-	return bench.Side{Name: name, Measure: func() float64 {
-		var round bench.Sample
-		pod.Do(func() {
-			for range 200 {
-				if fresh {
-					addr = addr.Next()
-				}
-				round.Readings = append(round.Readings, 1000*bench.Milliseconds(func() { lookUp(t, server, addr) }))
-			}
-		})
-		if got, next := pod.Probe(https(addr)), pod.Probe(https(addr.Next())); got.Outcome != testnet.Answered || next.Outcome != testnet.Refused && name != "no lock" {
-			t.Fatalf("%s: the last address is %s, and one that was not looked up %s", name, got, next)
+	left := lookUpRounds * perRound
+	return bench.Side{Name: name, Measure: func() (took float64) {
+		if fresh {
+			addr = addr.Next()
 		}
-		return round.Median()
+		pod.Do(func() { took = roundTrip(t, server, addr) })
+		left--
+		if left == 0 && name != "no lock" {
+			if got, next := pod.Probe(https(addr)), pod.Probe(https(addr.Next())); got.Outcome != testnet.Answered || next.Outcome != testnet.Refused {
+				t.Fatalf("%s: the last address is %s, and one that was not looked up %s", name, got, next)
+			}
+		}
+		return took
 	}}
+}
+
+// byRound has the median of each round in place of its readings.
+func byRound(samples []bench.Sample) []bench.Sample {
+	for i, s := range samples {
+		samples[i].Readings = nil
+		for round := range slices.Chunk(s.Readings, perRound) {
+			samples[i].Readings = append(samples[i].Readings, bench.Sample{Readings: round}.Median())
+		}
+	}
+	return samples
 }
 
 // beyond takes each round's reading of the floor off a sample's.
@@ -69,15 +106,15 @@ func TestBenchLookUps(t *testing.T) {
 			return lookUps(t, name, pod, resolver, fresh)
 		}
 		peer := newResolvingPod(t)
-		s := bench.Interleave(31,
+		s := byRound(bench.Interleave(lookUpRounds*perRound,
 			lookUps(t, "no lock", newResolvingPod(t), resolver, fresh), lookUps(t, "dnsmasq `--nftset`", peer, startDnsmasq(t, peer), fresh),
-			ours("without them", exampleOrg, "nftables"), ours("", "lookups: any, "+exampleOrg, "nftables"), ours("", exampleOrg, "iptables-nft"), ours("", large, "nftables"))
+			ours("", exampleOrg, "nftables"), ours("", "lookups: any, "+exampleOrg, "nftables"), ours("", exampleOrg, "iptables-nft"), ours("", large, "nftables")))
 		floor, dnsmasq, listed, anyName, onIPTables, withLarge := s[0], beyond(s[0], s[1]), s[2], s[3], s[4], s[5]
 		for _, row := range []bench.Row{
 			{What: "Latency that `hosts` add to a look-up, " + answers + " answers", Ours: beyond(floor, listed), Peer: dnsmasq, Target: bench.AtMost(0.5)},
 			{What: "The same, with `lookups: any`", Ours: beyond(floor, anyName), Peer: dnsmasq, Target: bench.AtMost(0.5)},
 			{What: "The same, on iptables-nft", Ours: beyond(floor, onIPTables), Peer: dnsmasq, Target: bench.AtMost(0.5)},
-			{What: "The whole look-up, with 50,000 addresses in the profile", Ours: withLarge, Peer: listed, Target: bench.AtMost(1.1)},
+			{What: "The whole look-up, with 50,000 addresses in the profile", Ours: withLarge, Peer: bench.Sample{Name: "without them", Readings: listed.Readings}, Target: bench.AtMost(1.1)},
 		} {
 			row.Unit = "µs"
 			row.Report(t)

@@ -73,32 +73,41 @@ func start(parser *dnsmessage.Parser, message []byte) (header dnsmessage.Header,
 // readRecords reads the answer section as far as it is whole.
 func readRecords(parser *dnsmessage.Parser, asked dnsmessage.Type) (aliases map[string]string, records []record, whole bool) {
 	for {
-		resource, err := parser.Answer()
+		header, err := parser.AnswerHeader()
 		if err != nil {
 			return aliases, records, err == dnsmessage.ErrSectionDone //nolint:errorlint // as above
 		}
-		header := resource.Header
-		if header.Class != dnsmessage.ClassINET || header.Type != asked && header.Type != dnsmessage.TypeCNAME {
-			continue
-		}
-		switch body := resource.Body.(type) {
-		case *dnsmessage.CNAMEResource:
+		switch {
+		case header.Class != dnsmessage.ClassINET || header.Type != asked && header.Type != dnsmessage.TypeCNAME:
+			err = parser.SkipAnswer()
+		case header.Type == dnsmessage.TypeCNAME:
+			var body dnsmessage.CNAMEResource
+			body, err = parser.CNAMEResource()
 			if aliases == nil {
 				aliases = map[string]string{}
 			}
-			if len(aliases) < 4*maxChain { // a pointer of two bytes can stand for a name of hundreds
+			if err == nil && len(aliases) < 4*maxChain { // a pointer of two bytes can stand for a name of hundreds
 				aliases[text(header.Name)] = text(body.CNAME)
 			}
-		case *dnsmessage.AResource:
-			records = appendRecord(records, header, netip.AddrFrom4(body.A))
-		case *dnsmessage.AAAAResource:
-			records = appendRecord(records, header, netip.AddrFrom16(body.AAAA).Unmap())
+		default:
+			var addr netip.Addr
+			if addr, err = readAddress(parser, asked); err == nil {
+				records = append(records, record{text(header.Name), addr, header.TTL})
+			}
+		}
+		if err != nil {
+			return aliases, records, false
 		}
 	}
 }
 
-func appendRecord(records []record, header dnsmessage.ResourceHeader, addr netip.Addr) []record {
-	return append(records, record{text(header.Name), addr, header.TTL})
+func readAddress(parser *dnsmessage.Parser, kind dnsmessage.Type) (netip.Addr, error) {
+	if kind == dnsmessage.TypeA {
+		body, err := parser.AResource()
+		return netip.AddrFrom4(body.A), err
+	}
+	body, err := parser.AAAAResource()
+	return netip.AddrFrom16(body.AAAA).Unmap(), err
 }
 
 // text gives a name in lower case, with no final dot. Any byte that a host name cannot have is written as \DDD, as in

@@ -7,6 +7,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -32,8 +33,10 @@ type Sample struct {
 // One round before the counted ones warms the caches.
 func Interleave(rounds int, sides ...Side) []Sample {
 	samples := make([]Sample, len(sides))
+	order := rand.New(rand.NewPCG(1, 1)) // a side is slower after some than after others
 	for round := range rounds + 1 {
-		for i, side := range sides {
+		for _, i := range order.Perm(len(sides)) {
+			side := sides[i]
 			if reading := side.Measure(); round > 0 {
 				samples[i] = Sample{side.Name, append(samples[i].Readings, reading)}
 			}

@@ -7,9 +7,14 @@ import (
 )
 
 func TestSidesTakeTurnsAndTheFirstRoundIsNotCounted(t *testing.T) {
-	var clock float64
-	tick := func() float64 { clock++; return clock * 1000 }
-	samples := bench.Interleave(3, bench.Side{Measure: tick}, bench.Side{Name: "peer", Measure: tick})
+	calls := 0
+	byRound := func(first float64) func() float64 {
+		return func() float64 {
+			calls++
+			return first + 2000*float64((calls-1)/2)
+		}
+	}
+	samples := bench.Interleave(3, bench.Side{Measure: byRound(1000)}, bench.Side{Name: "peer", Measure: byRound(2000)})
 	const figures = "| row | 5000 ms (3000 to 7000) | peer: 6000 ms (4000 to 8000) | "
 	for want, target := range map[string]bench.Target{
 		"1.2× as fast | at least 1.1× | met |":  bench.Faster(1.1),

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"os"
+	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/mdlayher/netlink"
 	"github.com/pkg/errors"
@@ -20,17 +20,21 @@ const (
 	commandBind, copyPacket, flagConntrack               = 1, 2, 2
 
 	attrPacketHeader, attrVerdictHeader, attrPayload, attrConntrack = 1, 2, 10, 11
+
+	nfDrop, nfAccept, verdictSize = 0, 1, 8
 )
 
 // Queue reads the packets that rules have sent to a netfilter queue. It is a plain file, unlike the connection of a
 // library for queues, so that it can be handed to another process without dropping what waits.
 type Queue struct {
 	file   *os.File
-	number uint16
 	buffer []byte
+	// verdict is a whole message, which ends with the verdict and the packet's ID.
+	verdict     []byte
+	interrupted atomic.Bool
 }
 
-// Queued is a packet that waits for its verdict.
+// Queued is a packet that waits for its verdict. Its bytes last until the next call of Next.
 type Queued struct {
 	id []byte
 	// Outbound is false for a packet that has arrived.
@@ -90,13 +94,16 @@ func (s *Socket) waitingError() error {
 // NewQueue reads from a socket of BindQueue, which stays the caller's to close.
 func NewQueue(socket *os.File, number uint16) (*Queue, error) {
 	file, err := duplicate(socket)
-	return &Queue{file: file, number: number, buffer: make([]byte, math.MaxUint16+4096)}, err
+	verdict := newMessage(queueVerdict, 0, unix.NFPROTO_UNSPEC, number, []Attr{Bytes(attrVerdictHeader, make([]byte, verdictSize))})
+	return &Queue{file: file, verdict: marshal(verdict), buffer: make([]byte, math.MaxUint16+4096)}, err
 }
 
+// duplicate gives a blocking file, which Go's poller leaves alone. By way of the poller, each packet wakes a second thread.
 func duplicate(socket syscall.Conn) (file *os.File, _ error) {
 	err := control(socket, func(fd int) error {
 		copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err == nil {
+			err = unix.SetNonblock(copied, false)
 			file = os.NewFile(uintptr(copied), "netfilter queue")
 		}
 		return err
@@ -106,43 +113,68 @@ func duplicate(socket syscall.Conn) (file *os.File, _ error) {
 
 // Next waits for a packet. After Interrupt it fails with os.ErrDeadlineExceeded.
 func (q *Queue) Next() (Queued, error) {
-	for {
+	for !q.interrupted.Load() {
 		size, err := q.file.Read(q.buffer)
 		if err != nil {
 			return Queued{}, errors.WithStack(err)
 		}
-		// Any other message says that a verdict came for a packet that the kernel had dropped meanwhile.
-		const attrsOffset, hookOffset = unix.NLMSG_HDRLEN + nfgenSize, 6
+		// Any other message is Interrupt's, or says that a verdict came for a packet that the kernel had dropped meanwhile.
+		const attrsOffset = unix.NLMSG_HDRLEN + nfgenSize
 		if size < attrsOffset || binary.NativeEndian.Uint16(q.buffer[4:]) != queuePacket {
 			continue
 		}
-		attrs := Decode(q.buffer[attrsOffset:size])
-		if header := attrs.Bytes(attrPacketHeader); len(header) > hookOffset {
-			return Queued{
-				id: header[:4], Outbound: header[hookOffset] == unix.NF_INET_POST_ROUTING,
-				Packet: attrs.Bytes(attrPayload), Conntrack: attrs.Bytes(attrConntrack),
-			}, nil
+		if packet := decodeQueued(q.buffer[attrsOffset:size]); packet.id != nil {
+			return packet, nil
 		}
 	}
+	return Queued{}, os.ErrDeadlineExceeded
+}
+
+// decodeQueued copies nothing, unlike Decode, since each look-up waits for it twice.
+func decodeQueued(data []byte) (packet Queued) {
+	const hookOffset = 6
+	attrs, err := netlink.NewAttributeDecoder(data)
+	for err == nil && attrs.Next() {
+		attrs.Do(func(value []byte) error {
+			switch kind := attrs.Type(); {
+			case kind == attrPacketHeader && len(value) > hookOffset:
+				packet.id = value[:4]
+				packet.Outbound = value[hookOffset] == unix.NF_INET_POST_ROUTING
+			case kind == attrPayload:
+				packet.Packet = value
+			case kind == attrConntrack:
+				packet.Conntrack = value
+			}
+			return nil
+		})
+	}
+	return packet
 }
 
 // Decide lets a packet go on, or drops it.
 func (q *Queue) Decide(packet Queued, accept bool) error {
-	verdict := []byte{0, 0, 0, 0}
+	header := q.verdict[len(q.verdict)-verdictSize:]
+	header[3] = nfDrop
 	if accept {
-		verdict[3] = 1
+		header[3] = nfAccept
 	}
-	message := newMessage(queueVerdict, 0, unix.NFPROTO_UNSPEC, q.number, []Attr{Bytes(attrVerdictHeader, append(verdict, packet.id...))})
-	message.Header.Length = uint32(unix.NLMSG_HDRLEN + len(message.Data))
-	data, err := message.MarshalBinary()
-	if err == nil {
-		_, err = q.file.Write(data)
-	}
+	copy(header[4:], packet.id)
+	_, err := q.file.Write(q.verdict)
 	return errors.WithStack(err)
 }
 
+func marshal(message Message) []byte {
+	message.Header.Length = uint32(unix.NLMSG_HDRLEN + len(message.Data))
+	data, _ := message.MarshalBinary() // only a wrong length makes it fail
+	return data
+}
+
 // Interrupt ends Next, and leaves the packets that it has not read waiting.
-func (q *Queue) Interrupt() { _ = q.file.SetReadDeadline(time.Now()) }
+func (q *Queue) Interrupt() {
+	q.interrupted.Store(true)
+	// The acknowledgement wakes the reader. It is lost only if the socket is full, and then the reader is awake.
+	_, _ = q.file.Write(marshal(newMessage(unix.NLMSG_NOOP, unix.NLM_F_ACK, unix.NFPROTO_UNSPEC, 0, nil)))
+}
 
 // Close drops the packets that wait, unless the socket is open elsewhere.
 func (q *Queue) Close() error { return errors.WithStack(q.file.Close()) }
