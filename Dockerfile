@@ -12,7 +12,9 @@ ARG GOMODCACHE=/cache/modules
 WORKDIR /src
 COPY . .
 # Without grpcnotrace, gRPC links html/template, whose use of reflection keeps the linker from dropping any method.
+# Kubernetes' libraries are a third of the code, and on no hot path: without inlining they are a megabyte smaller.
 RUN --mount=type=cache,target=/cache CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -tags grpcnotrace \
+    -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' \
     -ldflags="-s -w -X github.com/podplumb/podplumb/internal/version.stamp=$VERSION" -o /out/ ./cmd/...
 
 FROM $DEBIAN_IMAGE AS iptables
