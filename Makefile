@@ -27,7 +27,7 @@ lint: ## Run gofmt, go vet, golangci-lint, shellcheck and actionlint
 	@scripts/lint
 
 generate: ## Write the generated files again: CRDs, the chart, the kustomize base, docs/commands.md
-	CGO_ENABLED=0 GOFLAGS=-trimpath go generate ./...
+	. scripts/lib/go.sh && go generate ./...
 	page=$$(scripts/command-reference) && printf '%s\n' "$$page" >docs/commands.md
 
 dist: ## Build the release archives and checksums into dist/

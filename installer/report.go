@@ -58,6 +58,31 @@ func ReadPodRules(ctx context.Context, cluster *rest.Config, namespace, pod stri
 	return inspect.ReadPodRules(ctx, client, namespace, pod)
 }
 
+type (
+	// Subject is a pod, or with a Kind a workload.
+	Subject = inspect.Subject
+	// Denials are what the filters of a Subject's pods have denied, or would have.
+	Denials = inspect.Denials
+)
+
+// ReadDenied adds up the records of a pod's, or a workload's, denied flows.
+func ReadDenied(ctx context.Context, cluster *rest.Config, subject Subject) (*Denials, error) {
+	client, err := kube.New(cluster, names.Install{})
+	if err != nil {
+		return nil, err
+	}
+	return inspect.ReadDenied(ctx, client, subject)
+}
+
+// AwaitReport calls read, and returns once some pod of a namespace has reported since that call began, or ctx has ended.
+func AwaitReport(ctx context.Context, cluster *rest.Config, namespace string, read func() error) error {
+	client, err := kube.New(cluster, names.Install{})
+	if err != nil {
+		return err
+	}
+	return inspect.AwaitReport(ctx, client, namespace, read)
+}
+
 // Pods says the same of each opted-in pod of a namespace, or with "" of all. onlyStale leaves out the healthy ones.
 func Pods(ctx context.Context, cluster *rest.Config, namespace string, onlyStale bool) (Report, error) {
 	client, err := kube.New(cluster, names.Install{})

@@ -91,10 +91,10 @@ func TestRemovingANameCutsItsConnectionsAndNoOthers(t *testing.T) {
 		n.expectHTTPS(9, testnet.Answered)
 
 		n.keep(allow("hosts: [goes.example.com]"))
-		n.expectHTTPS(10, testnet.Refused)
+		n.expectHTTPS(9, testnet.Refused)
 		n.keep(allow("to: [" + ipv4.outside(9) + "]"))
 		n.succeed(n.agent.Cleanup(n.t.Context()))
-		if left := n.pod.Run("ipset", "list", "-name") + n.pod.Run("nft", "list", "sets"); strings.Contains(left, "fresh") {
+		if left := n.pod.Run("ipset", "list", "-name") + n.pod.Run("nft", "list", "sets"); strings.Contains(left, "4-") {
 			n.t.Errorf("sets are left:\n%s", left)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/agent"
 	"github.com/podplumb/podplumb/netsetup/internal/apply"
@@ -92,6 +93,19 @@ func Status(ctx context.Context, options Options, sources ...profile.Source) (*R
 		return err
 	})
 	return report, err
+}
+
+// DeniedFlows is what Denied finds. Its JSON form is that of `netsetup denied -o json`.
+type DeniedFlows = denied.Record
+
+// Denied gives the flows that the namespace's filters have denied or would have, as a Run has last collected them.
+func Denied(ctx context.Context, options Options) (*DeniedFlows, error) {
+	t, err := options.here()
+	if err != nil {
+		return nil, err
+	}
+	defer t.Detach()
+	return t.Denied(ctx)
 }
 
 // Cleanup removes all that Apply or Run added, on every backend, gives the

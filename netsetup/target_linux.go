@@ -71,8 +71,8 @@ func (t *Target) apply(ctx context.Context, goal apply.Goal) error {
 	if t.kept != nil {
 		return t.kept.agent.Update(ctx, goal.Sources)
 	}
-	if at := slices.IndexFunc(goal.Plan.Sources, func(s profile.Source) bool { return s.Spec.UsesNames() }); at >= 0 {
-		return errors.Errorf("%s has hosts, services or listed look-ups, which need a process that stays: use `netsetup run`", goal.Plan.Sources[at])
+	if at := slices.IndexFunc(goal.Plan.Sources, func(s profile.Source) bool { return s.Spec.NeedsAgent() }); at >= 0 {
+		return errors.Errorf("%s has hosts, services, listed look-ups or audit, which need a process that stays: use `netsetup run`", goal.Plan.Sources[at])
 	}
 	return t.write(ctx, func(namespace *apply.Namespace) error { return namespace.Apply(ctx, goal) })
 }
@@ -129,6 +129,24 @@ func (t *Target) status(ctx context.Context, goal apply.Goal, preferApplied bool
 		return err
 	})
 	return report, err
+}
+
+// Denied gives the flows that the filters have denied or would have. Only an agent records them.
+func (t *Target) Denied(ctx context.Context) (record *DeniedFlows, err error) {
+	if t.kept != nil {
+		return t.kept.agent.CollectDenied(ctx)
+	}
+	err = t.read(func(namespace *apply.Namespace) error {
+		status, err := agent.Ask(ctx, namespace.Dir())
+		if err == nil && status == nil {
+			err = errors.New("no agent runs in this network namespace, and only one records what is denied: use `netsetup run`")
+		}
+		if err == nil {
+			record, err = namespace.Denied()
+		}
+		return err
+	})
+	return record, err
 }
 
 // Cleanup stops keeping the namespace, removes all that was added to it, on every backend, gives its sysctls their

@@ -18,7 +18,7 @@ func (s *server) connectAgents(profileStore *profiles.Store, namespaceCache *nam
 	config := agentserver.Config{
 		Cluster: s.Cluster, Install: install,
 		Port: uint16(s.AgentPort), CA: s.AgentCA, Profiles: profileStore, Pods: s.pods, Services: s.routes.Services,
-		Challenge: s.Settings.BootstrapChallenge, Metrics: s.Metrics,
+		Challenge: s.Settings.BootstrapChallenge, Metrics: s.Metrics, API: apiService(),
 	}
 	// A server that was started by hand may have no install, and so no Service or CA for agents.
 	replica := os.Getenv(names.PodNameEnv)

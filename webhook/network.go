@@ -21,9 +21,13 @@ func (s *server) learnOfOwnNetwork() {
 	s.routes.Nameservers = dns.Nameservers
 	s.routes.Policy.ClusterDomain = cmp.Or(s.routes.Policy.ClusterDomain, dns.Domain)
 
-	// Where a cloud has put a name here, the nameservers have to show it.
-	api, _ := netip.ParseAddrPort(net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")))
-	balancer := &services.Balancer{Index: s.routes.Services, API: api, Nameservers: dns.Nameservers}
+	balancer := &services.Balancer{Index: s.routes.Services, API: apiService(), Nameservers: dns.Nameservers}
 	s.routes.Balancer = balancer
 	s.caches = append(s.caches, cache{"Services' translations", balancer.Run, balancer.Probed})
+}
+
+// apiService gives the address of the Service default/kubernetes. It is zero where a cloud has put a name in its place.
+func apiService() netip.AddrPort {
+	api, _ := netip.ParseAddrPort(net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")))
+	return api
 }

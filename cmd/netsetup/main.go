@@ -24,6 +24,6 @@ namespace that it runs in, from NetProfile and ClusterNetProfile files.
 In the containers that podplumb adds to a pod it takes no -f, and reads the
 pod's profiles and annotations from its environment.`,
 	}
-	root.AddCommand(applyCommand(), sysctlCommand(), runCommand(), waitCommand(), statusCommand(), cleanupCommand())
+	root.AddCommand(applyCommand(), sysctlCommand(), runCommand(), waitCommand(), statusCommand(), deniedCommand(), cleanupCommand())
 	return root
 }

@@ -14,7 +14,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status [-f FILE]",
 		Short: "Show what is wanted against what is there",
 		Long: `Status compares this network namespace with the profiles that were applied
-last, or with those of -f. It also shows the variables, each named rule's
+last, or with those of -f. It also shows the variables, the rules'
 counters, and the agent's repairs. It changes nothing, and exits with status 1
 if anything has drifted.`,
 		Example: "  netsetup status -o json",

@@ -18,7 +18,7 @@ func rootCommand() *cobra.Command {
 		Short: "Sysctls, NAT, routes and firewalls inside pods, from an annotation",
 	}
 	// Commands that work on a cluster.
-	root.AddCommand(installCommand(), manifestsCommand(), uninstallCommand(), statusCommand(), podsCommand(), doctorCommand(), rotateCACommand())
+	root.AddCommand(installCommand(), manifestsCommand(), uninstallCommand(), statusCommand(), podsCommand(), deniedCommand(), learnCommand(), doctorCommand(), rotateCACommand())
 
 	// Commands that need no cluster.
 	root.AddCommand(checkCommand(), injectCommand(), importCommand(), renderCommand(), traceCommand(), trustCommand(), versionCommand())

@@ -24,7 +24,7 @@ func statusCommand() *cobra.Command {
 		Long: `Show what is installed: the replicas, the registration and the certificates.
 
 With a pod, say whether what it should have now is in force, and show what its
-agent finds, with each named rule's counters. The view role is enough: those
+agent finds, with the rules' counters. The view role is enough: those
 are then as the agent last reported them, and with the right to exec into the
 pod they are of this moment. Under node delivery they are as the node's daemon
 last reported them. For a pod with no agent, show what it was given and how its

@@ -44,7 +44,7 @@ to a name is traced as if the app had just looked that name up.`,
 		ValidArgs: ways,
 		Args:      cobra.MaximumNArgs(2),
 	}
-	var pod podRulesFlags
+	var pod subjectFlags
 	pod.register(cmd)
 	rules := rulesFlags(cmd)
 	output := cli.OutputFlag(cmd)
@@ -52,7 +52,7 @@ to a name is traced as if the app had just looked that name up.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var sources []profile.Source
 		if len(*rules.files) == 0 && len(args) > 0 && (len(args) == 2 || !slices.Contains(ways, args[0])) {
-			if sources, err = pod.read(cmd, args[0], &rules.variables, packet); err != nil {
+			if sources, err = readPod(cmd, &pod, args[0], &rules.variables, packet); err != nil {
 				return err
 			}
 			args = args[1:]

@@ -13,53 +13,44 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// podRulesFlags say where to find a running pod.
-type podRulesFlags struct {
-	cluster   clusterFlags
-	namespace string
-}
-
-func (f *podRulesFlags) register(cmd *cobra.Command) {
-	f.cluster.register(cmd.Flags())
-	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the pod's `namespace` (default that of the kubeconfig context)")
-}
-
-// read gives the sources in force in a pod, and adds what the pod knows to the variables.
-func (f *podRulesFlags) read(cmd *cobra.Command, argument string, variables *variablesFlag, packet *netsetup.Packet) ([]profile.Source, error) {
-	config, err := f.cluster.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	namespace, name, named := strings.Cut(strings.TrimPrefix(argument, "pod/"), "/")
-	if !named {
-		name = namespace
-		namespace = f.namespace
-	}
-	if namespace == "" {
-		if namespace, _, err = f.cluster.loader().Namespace(); err != nil {
-			return nil, errors.Wrap(err, "reading the kubeconfig")
-		}
-	}
-	rules, err := installer.ReadPodRules(cmd.Context(), config, namespace, name)
-	if err != nil {
-		return nil, err
-	}
-	if len(rules.Sources) == 0 {
-		return nil, errors.Errorf("the pod %s/%s has no rules of podplumb's", namespace, name)
-	}
-	report := rules.Report
-	for variable, values := range report.Variables {
+// addReported takes the variables that a running pod has.
+func (v *variablesFlag) addReported(rules *installer.PodRules) error {
+	for variable, values := range rules.Report.Variables {
 		if variable == string(profile.Uplink) {
 			values = values[:min(len(values), 1)]
 		}
 		for _, value := range values {
-			if err := variables.add(strings.TrimPrefix(variable, "$"), []byte(value)); err != nil {
-				return nil, errors.Wrap(err, "reading the pod's report")
+			if err := v.add(strings.TrimPrefix(variable, "$"), []byte(value)); err != nil {
+				return errors.Wrap(err, "reading the pod's report")
 			}
 		}
 	}
-	variables.ProbePorts = append(variables.ProbePorts, rules.ProbePorts...)
-	variables.ClusterDomain = report.ClusterDomain
+	v.ProbePorts = append(v.ProbePorts, rules.ProbePorts...)
+	v.ClusterDomain = rules.Report.ClusterDomain
+	return nil
+}
+
+// readPod gives the sources in force in a pod, and adds what the pod knows to the variables.
+func readPod(cmd *cobra.Command, where *subjectFlags, argument string, variables *variablesFlag, packet *netsetup.Packet) ([]profile.Source, error) {
+	config, pod, err := where.find(argument)
+	if err != nil {
+		return nil, err
+	}
+	if pod.Kind != "" {
+		return nil, errors.Errorf("each pod of %s has addresses of its own: name one of them", pod)
+	}
+	namespace := pod.Namespace
+	rules, err := installer.ReadPodRules(cmd.Context(), config, namespace, pod.Name)
+	if err != nil {
+		return nil, err
+	}
+	if len(rules.Sources) == 0 {
+		return nil, errors.Errorf("the pod %s/%s has no rules of podplumb's", namespace, pod.Name)
+	}
+	if err := variables.addReported(rules); err != nil {
+		return nil, err
+	}
+	report := rules.Report
 	variables.Services = report.Services
 	variables.Learned = report.Hosts.Learned
 	for _, service := range report.Services { // which the rules may name with its namespace or without

@@ -86,12 +86,19 @@ func shapedValues(flags *pflag.FlagSet) []value {
 		"enabled": {Type: "boolean"}, "interval": {Type: "string", Pattern: `^([0-9]+(ms|s|m|h))*$`}, "labels": {Type: "object", Others: texts},
 	})
 	monitor.Description = "a ServiceMonitor, for the Prometheus operator to scrape the replicas; under node delivery, also a PodMonitor for the daemons"
+	switched := func(description string) *schema {
+		s := object(map[string]*schema{"enabled": {Type: "boolean"}, "labels": {Type: "object", Others: texts}})
+		s.Description = description
+		return s
+	}
 	return []value{
 		// Helm warns when a map replaces a default that is a string, but not one that is null.
 		{"image", "null", imageSchema()},
 		{"affinity", "{}", affinity},
 		{"podAnnotations", "{}", &schema{Type: "object", Others: texts, Description: "annotations for podplumb's own pods"}},
 		{"serviceMonitor", `{"enabled": false, "interval": "", "labels": {}}`, monitor},
+		{"prometheusRule", `{"enabled": false, "labels": {}}`, switched("the alert rules, for the Prometheus operator")},
+		{"grafanaDashboard", `{"enabled": false, "labels": {}}`, switched("the dashboard, in a ConfigMap with the label grafana_dashboard, for Grafana's sidecar")},
 		{"resources", initialResources, resources},
 		{"nodeSelector", "{}", &schema{Type: "object", Others: texts, Description: "run the server and the Job on nodes with these labels"}},
 		{"tolerations", "[]", &schema{Type: "array", Items: toleration, Description: "the taints that the server and the Job tolerate"}},

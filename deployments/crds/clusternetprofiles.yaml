@@ -736,6 +736,13 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-int-or-string: true
+                      mode:
+                        description: Mode is enforce (if left out), or audit, which
+                          denies nothing and records what it would deny.
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
                       probes:
                         description: Probes, for ingress only, passes the kubelet's
                           probes. It is true if left out.
@@ -1123,6 +1130,13 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-int-or-string: true
+                      mode:
+                        description: Mode is enforce (if left out), or audit, which
+                          denies nothing and records what it would deny.
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
                       probes:
                         description: Probes, for ingress only, passes the kubelet's
                           probes. It is true if left out.
@@ -1506,6 +1520,13 @@ spec:
                         description: 'Lookups, for egress only, says which DNS queries
                           may leave: listed or any. Left out, it is listed if a rule
                           has hosts and the default denies, and any otherwise.'
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      mode:
+                        description: Mode is enforce (if left out), or audit, which
+                          denies nothing and records what it would deny.
                         format: int-or-string
                         nullable: true
                         type: string

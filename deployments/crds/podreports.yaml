@@ -38,6 +38,11 @@ spec:
           agent:
             description: Agent is what the agent said.
             properties:
+              auditing:
+                description: Auditing names the filters that deny nothing.
+                items:
+                  type: string
+                type: array
               drift:
                 description: Drift is what the agent cannot keep repaired.
                 type: string
@@ -85,6 +90,11 @@ spec:
             description: Connected is when that connection began.
             format: date-time
             type: string
+          denied:
+            description: Denied is what the pod's filters have denied or would have,
+              as `podplumb denied -o json` prints it.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
           details:
             description: Details are the items and counters of `netsetup status`.
             properties:

@@ -83,6 +83,8 @@ type Verdict struct {
 	// Reason gives the cause and the fix for a pod that is not healthy.
 	Reason   string           `json:"reason,omitempty"`
 	Profiles []ProfileVerdict `json:"profiles"`
+	// Auditing names the filters that deny nothing. That is as they were asked for, and so no fault.
+	Auditing []string `json:"auditing,omitempty"`
 }
 
 // A ProfileVerdict is about one profile in one pod.
@@ -154,6 +156,9 @@ func Judge(pod *Pod, wanted Wanted, agent Observed) Verdict {
 	}
 	verdict.State = cmp.Or(worst.state, InForce)
 	verdict.Reason = worst.reason
+	if agent.Report != nil {
+		verdict.Auditing = agent.Report.Auditing
+	}
 	verdict.Healthy = verdict.State == InForce || verdict.State == Ended
 	return verdict
 }

@@ -35,6 +35,8 @@ type PodReport struct {
 	Connected time.Time `json:"connected"`
 	Agent     Agent     `json:"agent"`
 	Details   *Details  `json:"details,omitempty"`
+	// Denied is a denied.Record.
+	Denied *json.RawMessage `json:"denied,omitempty"`
 }
 
 // Agent is what an agent says of its pod.
@@ -45,6 +47,8 @@ type Agent struct {
 	Drift   string `json:"drift,omitempty"`
 	Refusal string `json:"refusal,omitempty"`
 	Restart string `json:"restart,omitempty"`
+	// Auditing names the filters that deny nothing.
+	Auditing []string `json:"auditing,omitempty"`
 	// Failing stands for Drift or Refusal, from an agent of the first release, which does not say which.
 	Failing bool `json:"failing,omitempty"`
 	// Failure says why a daemon cannot set the pod up.
@@ -56,7 +60,7 @@ type Agent struct {
 // Equal reports whether two say the same.
 func (a Agent) Equal(b Agent) bool {
 	return slices.Equal(a.Profiles, b.Profiles) && a.Drift == b.Drift && a.Refusal == b.Refusal && a.Restart == b.Restart &&
-		a.Failing == b.Failing && a.Failure == b.Failure && a.Problem == b.Problem
+		a.Failing == b.Failing && a.Failure == b.Failure && a.Problem == b.Problem && slices.Equal(a.Auditing, b.Auditing)
 }
 
 func (a *Agent) revisionOf(ref agentapi.Ref) payload.Revision {
@@ -128,6 +132,7 @@ func ObserveDirectly(pod *Pod, report *podstatus.Report, published Observed) Obs
 		return Observed{NoServer: "it is not running", Report: &Agent{Drift: drifted(report)}}
 	}
 	agent := &Agent{Drift: cmp.Or(drifted(report), report.Agent.Drift()), Refusal: report.Agent.UpdateError, Restart: report.Agent.Restart()}
+	agent.Auditing = report.Agent.Auditing
 	for _, use := range pod.Profiles {
 		at := slices.IndexFunc(report.Agent.Sources, func(s podstatus.Source) bool { return s.Name == NameOf(use.Ref) })
 		if at >= 0 {

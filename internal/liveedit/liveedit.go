@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 )
@@ -22,5 +23,7 @@ type Agent interface {
 	Status() (podstatus.Agent, <-chan struct{})
 	// Snapshot compares the network namespace with the sources in force.
 	Snapshot(context.Context) (*podstatus.Report, error)
+	// Denied gives the record of denied flows, or nil if there is none. The status changes with it.
+	Denied() *denied.Record
 	SetUpdateError(string)
 }

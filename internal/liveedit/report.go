@@ -1,6 +1,7 @@
 package liveedit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/logging"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 )
 
@@ -24,17 +26,18 @@ type Reporter struct {
 	agent Agent
 	log   logging.Logger
 	// heartbeat is the longest time between reports. The server takes a pod for hung once it has missed a few.
-	heartbeat time.Duration
-	told      podstatus.Agent
-	sent      time.Time
+	heartbeat  time.Duration
+	told       podstatus.Agent
+	toldDenied *denied.Record
+	sent       time.Time
 	// detailed is when details were last sent on this stream.
 	detailed time.Time
 }
 
-// NewReporter takes the sources that the agent started with as known.
+// NewReporter takes the sources and the denied flows that the agent started with as known.
 func NewReporter(agent Agent, heartbeat time.Duration, log logging.Logger) Reporter {
 	status, _ := agent.Status()
-	return Reporter{agent: agent, log: log, heartbeat: heartbeat, told: podstatus.Agent{Sources: status.Sources}}
+	return Reporter{agent: agent, log: log, heartbeat: heartbeat, told: podstatus.Agent{Sources: status.Sources}, toldDenied: agent.Denied()}
 }
 
 // NewStream makes the next report a full one.
@@ -57,8 +60,15 @@ func (r *Reporter) Report(ctx context.Context, send func(agentapi.Report) error)
 		Drift:             cut(now.Drift()),
 		NextWithinSeconds: uint16(r.heartbeat.Seconds()),
 		News:              now.Changes != r.told.Changes,
+		Auditing:          now.Auditing,
 		Repairs:           uint32(now.Repairs - r.told.Repairs),
 		Events:            eventsBetween(r.told, now),
+	}
+	record := r.agent.Denied()
+	// With the details it is sent again, since a busy server may have passed it over.
+	if record != nil && (record != r.toldDenied || time.Since(r.detailed) >= detailsGap) {
+		addDenied(&report, cmp.Or(r.toldDenied, new(denied.Record)), record)
+		report.DeniedNews = report.DeniedNews || r.detailed.IsZero()
 	}
 	if !sameHealth(r.told, now) || time.Since(r.detailed) >= detailsGap {
 		report.Details = r.details(ctx)
@@ -68,6 +78,7 @@ func (r *Reporter) Report(ctx context.Context, send func(agentapi.Report) error)
 		return nil, err
 	}
 	r.told = now
+	r.toldDenied = record
 	r.sent = time.Now()
 	return changed, nil
 }

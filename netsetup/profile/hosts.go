@@ -116,9 +116,9 @@ func (f *Filter) ListsLookups() bool {
 	return denies && slices.ContainsFunc(f.Rules, func(r FilterRule) bool { return len(r.Hosts) > 0 })
 }
 
-// UsesNames reports whether the Spec has hosts, Services or listed look-ups, all of which take the agent.
-func (s *Spec) UsesNames() bool {
-	return s.Filter.Egress.ListsLookups() || slices.ContainsFunc(s.Filter.Egress.rules(), FilterRule.ByName)
+// NeedsAgent reports whether the Spec has hosts, Services, listed look-ups or a filter that audits.
+func (s *Spec) NeedsAgent() bool {
+	return s.Filter.Egress.ListsLookups() || slices.ContainsFunc(s.Filter.Egress.rules(), FilterRule.ByName) || len(s.Audited()) > 0
 }
 
 // Services lists those that the Spec names, once each.
@@ -131,9 +131,9 @@ func (s *Spec) Services() []ServiceName {
 	return slices.Compact(names)
 }
 
-// UsesNames is true if that of any source is.
-func (p *Plan) UsesNames() bool {
-	return slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Spec.UsesNames() })
+// NeedsAgent is true if that of any source is.
+func (p *Plan) NeedsAgent() bool {
+	return slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Spec.NeedsAgent() })
 }
 
 // Services lists those that the sources name, once each.
@@ -146,8 +146,8 @@ func (p *Plan) Services() []ServiceName {
 	return slices.Compact(names)
 }
 
-// UsesNameservers reports whether a firewall rule depends on $nameservers, as one with hosts or Services does.
-func (s *Spec) UsesNameservers() bool {
+// NeedsAgentervers reports whether a firewall rule depends on $nameservers, as one with hosts or Services does.
+func (s *Spec) NeedsAgentervers() bool {
 	isNameservers := func(a Address) bool { return a.Variable == Nameservers }
 	for _, list := range s.ruleLists() {
 		for _, r := range list.rules {
@@ -157,5 +157,5 @@ func (s *Spec) UsesNameservers() bool {
 			}
 		}
 	}
-	return s.UsesNames()
+	return s.NeedsAgent()
 }

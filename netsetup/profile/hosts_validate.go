@@ -9,8 +9,8 @@ func (errs *mistakes) checkNames(s *Spec) {
 	errs.checkFilterNames("spec.filter.egress", s.Filter.Egress, true)
 	errs.checkFilterNames("spec.filter.ingress", s.Filter.Ingress, false)
 	errs.checkFilterNames("spec.filter.forward", s.Filter.Forward, false)
-	if s.Reconcile != nil && !*s.Reconcile && s.UsesNames() {
-		errs.add("spec.reconcile", "reconcile is false, but hosts, services and listed look-ups take the agent: remove it")
+	if s.Reconcile != nil && !*s.Reconcile && s.NeedsAgent() {
+		errs.add("spec.reconcile", "reconcile is false, but hosts, services, listed look-ups and audit take the agent: remove it")
 	}
 }
 
@@ -63,11 +63,11 @@ func (errs *mistakes) checkNameLimits(path string, specs []*Spec) {
 // addNames turns the agent on for the sources that need it. The required profile comes first, and its need holds.
 func (m *merger) addNames() {
 	for _, source := range m.Sources {
-		if !source.Spec.UsesNames() {
+		if !source.Spec.NeedsAgent() {
 			continue
 		}
 		if m.DeclinesReconcile() && !source.Required {
-			m.errs.add("", "%s has hosts, services or listed look-ups, which take the agent, but another source sets reconcile to false: remove one of the two", source)
+			m.errs.add("", "%s has hosts, services, listed look-ups or audit, which take the agent, but another source sets reconcile to false: remove one of the two", source)
 		}
 		m.Reconcile = true
 		for _, service := range source.Spec.Services() {

@@ -93,6 +93,8 @@ type Filter struct {
 	// Default is the fate of a packet that no rule matches: accept (if left
 	// out), drop, or reject (a reset for TCP, an ICMP error otherwise).
 	Default Verdict `json:"default,omitempty"`
+	// Mode is enforce (if left out), or audit, which denies nothing and records what it would deny.
+	Mode FilterMode `json:"mode,omitempty"`
 	// Replies is accept (if left out), which passes replies and their related
 	// ICMP, or judge, which makes them meet the rules too, as a kill switch needs.
 	Replies Replies `json:"replies,omitempty"`

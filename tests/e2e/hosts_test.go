@@ -63,13 +63,7 @@ func holdConnection(t *testing.T, pod *testcluster.Pod, addr netip.Addr) (wantOp
 
 func awaitStatus(t *testing.T, ns *testcluster.Namespace, pod string, phrases ...string) {
 	t.Helper()
-	testcluster.Eventually(t, "the status of "+pod, func() error {
-		result := cluster.Podplumb(t, "status", "-n", ns.Name, pod)
-		if result.Err() != nil || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(result.Stdout, p) }) {
-			return errors.New(result.Stdout + result.Stderr)
-		}
-		return nil
-	})
+	awaitOutput(t, func() testcluster.Result { return cluster.Podplumb(t, "status", "-n", ns.Name, pod) }, phrases...)
 }
 
 func wantTrace(t *testing.T, ns *testcluster.Namespace, pod, to, verdict string) {

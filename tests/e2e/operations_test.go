@@ -115,8 +115,9 @@ func TestTheManualsMetricsExist(t *testing.T) {
 	agent.Network().Run(t, "nft", "flush ruleset").OK()
 
 	page := manualPage(t, "operations.md")
-	table := page[strings.Index(page, "| `podplumb_…`"):strings.Index(page, "Example alerts")]
-	wanted := regexp.MustCompile(`podplumb_\w+`).FindAllString(page, -1)
+	table := page[strings.Index(page, "| `podplumb_…`"):strings.Index(page, "The chart has [alert")]
+	chart := manualPage(t, "../deployments/helm/podplumb/files/alerts.yaml") + manualPage(t, "../deployments/helm/podplumb/files/dashboard.json")
+	wanted := regexp.MustCompile(`podplumb_\w+`).FindAllString(page+chart, -1)
 	for _, match := range regexp.MustCompile("`((?:admission|certificate|agents?|namespaces)_\\w+)").FindAllStringSubmatch(table, -1) {
 		wanted = append(wanted, "podplumb_"+match[1])
 	}

@@ -68,6 +68,11 @@ failurePolicy: Fail
 # backend for pods that name none: auto, nftables, iptables, iptables-nft or iptables-legacy
 firewallMode: auto
 
+# the dashboard, in a ConfigMap with the label grafana_dashboard, for Grafana's sidecar
+grafanaDashboard:
+  enabled: false
+  labels: {}
+
 # run the server on its node's network, for a control plane that cannot reach pods
 hostNetwork: false
 
@@ -109,6 +114,11 @@ priorityClassName: ""
 
 # CIDRs that the kubelet's probes come from, where a pod cannot find that out; they pass ingress filters to the probes' ports
 probeSources: []
+
+# the alert rules, for the Prometheus operator
+prometheusRule:
+  enabled: false
+  labels: {}
 
 # how many servers to run
 replicas: 2

@@ -103,6 +103,16 @@ func (d *doctor) pods(ctx context.Context) (Finding, error) {
 	if names, _ := unhealthy(unserved.Pods); len(names) > 0 {
 		return problem("these pods opted in, but no install serves their namespace: "+kube.Some(names), "widen --namespace-selector, and create them again"), nil
 	}
+	var audited []string
+	for _, line := range served.Pods {
+		if len(line.Auditing) > 0 {
+			audited = append(audited, line.Namespace+"/"+line.Name)
+		}
+	}
+	if len(audited) > 0 {
+		return warning(fmt.Sprintf("%d of %d opted-in pods have a filter that is only auditing, and denies nothing: %s", len(audited), len(served.Pods), kube.Some(audited)),
+			"when podplumb denied shows nothing that the app needs, remove mode: audit; podplumb learn prints the profile"), nil
+	}
 	return fine("%d opted in, and each has in force what it should", len(served.Pods)), nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
@@ -124,7 +125,7 @@ func (l *PodList) WriteText(w io.Writer) error {
 			agent = "yes"
 		}
 		rows = append(rows, []string{
-			line.Namespace, line.Name, string(line.Delivery), agent, cmp.Or(generations(line.Profiles), "-"), string(line.State), cmp.Or(oneLine(line.Reason), "-"),
+			line.Namespace, line.Name, string(line.Delivery), agent, cmp.Or(generations(line.Profiles), "-"), string(line.State), cmp.Or(strings.Trim(oneLine(line.Reason)+"; "+auditing(line.Verdict), "; "), "-"),
 		})
 	}
 	if !l.allNamespaces {

@@ -116,6 +116,9 @@ func (s *PodStatus) WriteText(w io.Writer) error {
 	w = printable{w}
 	pod := s.Pod
 	rows := [][]string{{"Pod:", pod.Namespace + "/" + pod.Name}, {"State:", s.stateText()}}
+	if text := auditing(s.Verdict); text != "" {
+		rows = append(rows, []string{"Mode:", text})
+	}
 	if pod.Delivery == ByNode {
 		rows = append(rows, []string{"Delivery:", strings.TrimSpace("node " + pod.Node)})
 	}

@@ -57,6 +57,7 @@ func newSurvey(ctx context.Context, c *kube.Client, namespace, pod string) (s *s
 		if pod == "" {
 			r.Details = nil
 		}
+		r.Denied = nil
 		s.agents[types.NamespacedName{Namespace: r.Namespace, Name: r.Name}] = r
 	})
 }

@@ -24,6 +24,14 @@ func (p printable) Write(text []byte) (int, error) {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
+// auditing words the filters that deny nothing, or is empty.
+func auditing(verdict health.Verdict) string {
+	if len(verdict.Auditing) == 0 {
+		return ""
+	}
+	return "only auditing, so nothing is denied by " + strings.Join(verdict.Auditing, ", ")
+}
+
 // generations gives each profile as NAME ACTUAL/WANTED.
 func generations(profiles []health.ProfileVerdict) string {
 	number := func(generation int64) string {

@@ -29,6 +29,7 @@ const (
 	Masquerade      Key = Prefix + "masquerade"
 	EgressDeny      Key = Prefix + "egress-deny"
 	EgressAllow     Key = Prefix + "egress-allow"
+	EgressMode      Key = Prefix + "egress-mode"
 	Lookups         Key = Prefix + "lookups"
 	Routes          Key = Prefix + "routes"
 	NetAdmin        Key = Prefix + "net-admin"
@@ -50,6 +51,7 @@ var readers = []struct {
 	{Masquerade, (*reader).masquerade},
 	{EgressDeny, (*reader).egressDeny},
 	{EgressAllow, (*reader).egressAllow},
+	{EgressMode, (*reader).egressMode},
 	{Lookups, (*reader).lookups},
 	{Routes, (*reader).routes},
 	{NetAdmin, (*reader).netAdmin},

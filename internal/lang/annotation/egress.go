@@ -33,6 +33,20 @@ func dnsRule() profile.FilterRule {
 	})
 }
 
+// egressMode alone, with audit, finds all that the pod reaches.
+func (r *reader) egressMode(value string) {
+	var mode profile.FilterMode
+	switch {
+	case !r.parse(1, value, &mode):
+	case r.spec.Filter.Egress != nil:
+		r.spec.Filter.Egress.Mode = mode
+	case mode == profile.Audit:
+		r.spec.Filter.Egress = &profile.Filter{Mode: mode, Default: profile.Reject, Rules: []profile.FilterRule{dnsRule()}}
+	default:
+		r.fail(1, "there is no egress filter to enforce: add %s, or set mode in the profile that has the filter", EgressAllow)
+	}
+}
+
 func (r *reader) lookups(value string) {
 	if r.spec.Filter.Egress == nil {
 		r.fail(1, "there is no egress filter for it to belong to: add %s, or set lookups in the profile that has the filter", EgressAllow)
@@ -59,7 +73,7 @@ func (r *reader) judgeForwarded() {
 	otherLinks.Not = &profile.Conditions{Out: []profile.Interface{profile.Uplink}}
 	// Names and Services are the pod's own, and grant nothing to its clients.
 	rules := slices.DeleteFunc(slices.Concat([]profile.FilterRule{otherLinks}, egress.Rules), profile.FilterRule.ByName)
-	r.spec.Filter.Forward = &profile.Filter{Default: egress.Default, Rules: rules}
+	r.spec.Filter.Forward = &profile.Filter{Mode: egress.Mode, Default: egress.Default, Rules: rules}
 }
 
 func rule(name profile.RuleName, action profile.Verdict, when profile.Conditions) profile.FilterRule {

@@ -35,7 +35,7 @@ var (
 // of one family and not the other. With no nameservers it goes by the usual ones.
 func Denies(spec *profile.Spec, nameservers []netip.Addr) finding.List {
 	var l linter
-	if filter := spec.Filter.Egress; filter != nil {
+	if filter := spec.Filter.Egress; filter != nil && !filter.Audits() {
 		l.deniedDNS(spec, nameservers)
 		l.oneFamily(filter)
 	}

@@ -25,7 +25,7 @@ func queriesTo(servers []profile.Address) []matchset.Box {
 // dns warns of an egress filter that denies by default and makes no exception for DNS.
 func (l *linter) dns(spec *profile.Spec) {
 	filter := spec.Filter.Egress
-	if filter == nil || passesDNS(filter) {
+	if filter == nil || filter.Audits() || passesDNS(filter) {
 		return
 	}
 	path := "spec.filter.egress.default"

@@ -22,6 +22,7 @@ func Spec(spec *profile.Spec) finding.List {
 	l.filter("forward", spec.Filter.Forward, nil)
 	l.dns(spec)
 	l.lookups(spec.Filter.Egress)
+	l.audits(spec)
 	l.optionalSysctls(spec)
 	l.loopback(spec)
 	l.owners(spec.Filter.Egress)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
@@ -54,9 +55,15 @@ type Report struct {
 	Details json.RawMessage `json:"details,omitempty"`
 	// News says that Details tell of more than counters that have risen, such as a name that was learned.
 	News bool `json:"news,omitempty"`
-	// Repairs and Events are those since the last report, so a replica need not know what another has heard.
-	Repairs uint32  `json:"repairs,omitempty"`
-	Events  []Event `json:"events,omitempty"`
+	// Auditing names the filters that deny nothing.
+	Auditing []string `json:"auditing,omitempty"`
+	// Denied is a denied.Record. Only some reports have it, and DeniedNews says that more than its counts have changed.
+	Denied     json.RawMessage `json:"denied,omitempty"`
+	DeniedNews bool            `json:"deniedNews,omitempty"`
+	// Denials, Repairs and Events are those since the last report, so a replica need not know what another has heard.
+	Denials []denied.Total `json:"denials,omitempty"`
+	Repairs uint32         `json:"repairs,omitempty"`
+	Events  []Event        `json:"events,omitempty"`
 }
 
 // ServiceVersion is a Service as a pod has it. Its Digest is empty if the pod knows nothing of it yet.
@@ -107,6 +114,8 @@ const (
 	RestartNeeded  Reason = "RestartNeeded"
 	DriftRepaired  Reason = "DriftRepaired"
 	DriftPersists  Reason = "DriftPersists"
+	Denied         Reason = "Denied"
+	WouldDeny      Reason = "WouldDeny"
 )
 
 // MaxEventBytes is where an Event's message is cut, and so is each reason in a Report.

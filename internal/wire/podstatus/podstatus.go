@@ -76,8 +76,9 @@ type State string
 // The states of an Item. The last four are drift.
 const (
 	InForce    State = "ok"
-	Waiting    State = "waiting" // for a link or a Service that is not there yet
-	Skipped    State = "skipped" // an optional sysctl that could not be set
+	Waiting    State = "waiting"  // for a link or a Service that is not there yet
+	Skipped    State = "skipped"  // an optional sysctl that could not be set
+	Auditing   State = "auditing" // a filter that denies nothing
 	Missing    State = "missing"
 	Changed    State = "changed"
 	Stale      State = "stale"      // ours, and no longer wanted
@@ -97,8 +98,9 @@ func (i Item) String() string {
 	return text
 }
 
-// Counter is the traffic that a named rule has matched since it was last written.
+// Counter is the traffic that a rule or a default has matched.
 type Counter struct {
+	// Rule is the rule's name, if it has one.
 	Rule    string `json:"rule"`
 	Source  string `json:"source"`
 	Path    string `json:"path"` // such as filter.egress.rules[0]
@@ -142,6 +144,10 @@ type Agent struct {
 	ServiceError string `json:"serviceError,omitempty"`
 	// Changes rises, some seconds apart, while names are learned, and when a Service changes.
 	Changes uint64 `json:"changes,omitempty"`
+	// Denials rises with each new version of its record of denied flows.
+	Denials uint64 `json:"denials,omitempty"`
+	// Auditing names the filters that deny nothing.
+	Auditing []string `json:"auditing,omitempty"`
 	// RepairError says which drift it could not undo.
 	RepairError string `json:"repairError,omitempty"`
 }

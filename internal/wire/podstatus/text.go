@@ -48,7 +48,7 @@ func (r *Report) WriteTextUnder(w io.Writer, heading [][]string) error {
 		row("RULE", "PACKETS", "BYTES", "FROM")
 	}
 	for _, counter := range r.Counters {
-		row(counter.Rule, fmt.Sprint(counter.Packets), fmt.Sprint(counter.Bytes), counter.Source+" "+counter.Path)
+		row(cmp.Or(counter.Rule, "-"), fmt.Sprint(counter.Packets), fmt.Sprint(counter.Bytes), counter.Source+" "+counter.Path)
 	}
 	for _, line := range r.Hosts.lines() {
 		row(line...)

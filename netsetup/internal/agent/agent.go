@@ -13,6 +13,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/apply"
@@ -50,6 +51,7 @@ type Agent struct {
 	mu       sync.Mutex
 	sources  []payload.Encoded
 	services []agentapi.ServiceVersion
+	denied   *denied.Record
 	status   podstatus.Agent
 	changed  chan struct{}
 }
@@ -58,6 +60,7 @@ type Agent struct {
 // in force until ctx ends. It leaves everything in force when it returns.
 func Run(ctx context.Context, config Config) error {
 	config.WaitForLinks = true
+	config.Records = true
 	learned := make(chan struct{}, 1)
 	config.Hosts = &hosts.Config{Shared: config.Shared, Changed: func() { signal(learned) }}
 	namespace, err := apply.OpenToWrite(ctx, config.Options, RefuseIfRunning)
@@ -95,6 +98,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	config.Goal = apply.Goal{} // the parsed address lists can be large
+	l.publishDenied(time.Time{})
 	if socket != nil {
 		go socket.serve(func() answer {
 			status, _ := a.Status()

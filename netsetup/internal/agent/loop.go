@@ -28,6 +28,7 @@ const (
 
 // loop is the part of an agent that one goroutine owns.
 type loop struct {
+	collector    collector
 	agent        *Agent
 	namespace    *apply.Namespace
 	resync       time.Duration
@@ -169,6 +170,7 @@ func (l *loop) publish(goal apply.Goal) {
 		}
 		status.Sources = described
 		status.NeedsRestart = needsRestart
+		status.Auditing = apply.Auditing(goal.Plan)
 	})
 }
 
@@ -219,7 +221,7 @@ func (l *loop) run(ctx context.Context) {
 		// The firewall goes first, since while it is wrong packets leak.
 		forRules := l.reconcileIfDue(ctx, &l.rules)
 		forNetwork := l.reconcileIfDue(ctx, &l.network)
-		timer.Reset(min(time.Until(forRules), time.Until(forNetwork)))
+		timer.Reset(min(time.Until(forRules), time.Until(forNetwork), time.Until(l.collectIfDue())))
 
 		var routeEvents <-chan struct{}
 		if l.namespace.HasRouting() {

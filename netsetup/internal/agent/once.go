@@ -12,6 +12,7 @@ import (
 // agent, which cannot write sysctls. The agent then finds everything in force, and takes up the state.
 func ApplyOnce(ctx context.Context, config Config) error {
 	config.WaitForLinks = true
+	config.Records = true
 	namespace, err := apply.OpenToWrite(ctx, config.Options, RefuseIfRunning)
 	if err != nil {
 		return err

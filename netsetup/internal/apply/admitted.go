@@ -77,8 +77,8 @@ func (a *Admitted) Limit(newer *profile.Plan) (plan *profile.Plan, needsRestart 
 	note(filtersEgress(newer) && !a.filtered, "there is an egress filter now, but the containers keep NET_RAW, which gets past it")
 
 	if newer.FirewallMode != a.plan.FirewallMode && newer.FirewallMode != a.mode {
-		// The agent has NET_RAW only if the first mode could end in legacy iptables.
-		unable := !a.outside && newer.FirewallMode == profile.ModeIPTablesLegacy && (a.mode == profile.ModeNFTables || a.mode == profile.ModeIPTablesNFT)
+		// The agent has NET_RAW only if the first mode could end in iptables.
+		unable := !a.outside && newer.FirewallMode == profile.ModeIPTablesLegacy && a.mode == profile.ModeNFTables
 		if unable {
 			limited.FirewallMode = a.plan.FirewallMode
 		}

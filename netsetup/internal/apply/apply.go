@@ -20,13 +20,39 @@ import (
 // Apply puts a goal in force, in place of the last one. If it fails, it takes back what it has done.
 func (n *Namespace) Apply(ctx context.Context, goal Goal) error { return n.ApplyWith(ctx, goal, nil) }
 
-// ApplyWith is Apply with news of some Services.
+// ApplyWith is Apply with news of some Services. Where the kernel cannot record denials, the rules go in force without
+// that, unless it is all that a filter is for.
 func (n *Namespace) ApplyWith(ctx context.Context, goal Goal, services []payload.Service) error {
+	defer n.followDenials(n.state.Facts == nil)
+	if err := n.readDenials(); err != nil {
+		n.Log.Warningf("%v", err)
+	}
+	err := n.applyOnce(ctx, goal, services, n.Records)
+	var refused recordsRefused
+	switch {
+	case err == nil:
+		n.cannotRecord = ""
+	case errors.As(err, &refused) && len(Auditing(goal.Plan)) == 0 && ctx.Err() == nil:
+		if err = n.applyOnce(ctx, goal, services, false); err == nil {
+			n.cannotRecord = refused.Error()
+			n.Log.Warningf("the rules are in force, but what they deny is not recorded: %v", refused)
+		}
+	}
+	return err
+}
+
+// recordsRefused is the failure of rules that record denials, which may be its cause.
+type recordsRefused struct{ error }
+
+func (r recordsRefused) Unwrap() error { return r.error }
+
+func (n *Namespace) applyOnce(ctx context.Context, goal Goal, services []payload.Service, records bool) error {
 	return n.withRouter(func(router *routing.Router) error {
 		known, err := n.findFacts(router, goal.Plan, services)
 		if err != nil {
 			return err
 		}
+		known.Records = records
 		if err := n.check(ctx, goal, known); err != nil {
 			return err
 		}
@@ -43,13 +69,16 @@ func (n *Namespace) ApplyWith(ctx context.Context, goal Goal, services []payload
 			err = t.run(ctx, w)
 		}
 		if err == nil {
-			err = n.commit(n.applied(goal.Sources, known))
+			next := n.applied(goal.Sources, known)
+			next.Counters = n.carriedInto(w)
+			err = n.commit(next)
 		}
 		if err != nil {
 			defer n.abandon()
 			return t.rollBack(context.WithoutCancel(ctx), err)
 		}
 		n.wanted = w
+		n.counted = w
 		return nil
 	})
 }
@@ -102,6 +131,9 @@ func (n *Namespace) setRules(ctx context.Context, mode profile.FirewallMode, rul
 	if _, err := next.Apply(ctx, rules); err != nil {
 		if next != n.firewall {
 			_ = next.Close() // the error that matters is Apply's
+		}
+		if len(rules.FlowSets()) > 0 {
+			return recordsRefused{err}
 		}
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/podplumb/podplumb/netsetup/internal/denials"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
 	"github.com/podplumb/podplumb/netsetup/internal/hosts"
 	"github.com/podplumb/podplumb/netsetup/internal/routing"
@@ -30,7 +31,7 @@ func (n *Namespace) Cleanup(ctx context.Context) error {
 	if err = cmp.Or(err, errors.Wrap(sysctlErr, "all else is gone, but a sysctl is not as it was")); err != nil || !n.store.Locked() {
 		return err
 	}
-	if err := hosts.Forget(n.store.Dir); err != nil {
+	if err := cmp.Or(hosts.Forget(n.store.Dir), denials.Forget(n.store.Dir)); err != nil {
 		return err
 	}
 	interrupted := n.store.Interrupted()

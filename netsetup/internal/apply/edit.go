@@ -28,6 +28,7 @@ func (n *Namespace) planEdit(goal Goal, after *wanted, known facts.Facts) edit {
 		n.Log.Warningf("taking the earlier profiles for none: %v", err)
 		before = &wanted{rules: &ruleset.Ruleset{}}
 	}
+	n.counted = before
 	if before == after {
 		return edit{again: n.state.Facts != nil}
 	}

@@ -4,6 +4,7 @@ package apply
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/hosts"
@@ -74,7 +75,7 @@ func (n *Namespace) addHosts(w *wanted, report *podstatus.Report) (err error) {
 		return nil
 	}
 	item := podstatus.Item{Kind: podstatus.Lookups, Name: string(profile.AnyLookups), State: podstatus.InForce}
-	if filters := w.lookups.Filters; len(filters) > 0 {
+	if filters := slices.DeleteFunc(slices.Clone(w.lookups.Filters), func(f ruleset.Listed) bool { return f.Audit }); len(filters) > 0 {
 		report.ClusterDomain = w.lookups.ClusterDomain
 		item.Name = fmt.Sprintf("%s by %s", profile.ListedLookups, filters[0].Source)
 	}
@@ -87,6 +88,6 @@ func (n *Namespace) addHosts(w *wanted, report *podstatus.Report) (err error) {
 		report.Hosts = n.hosts.Report()
 		return nil
 	}
-	report.Hosts, err = hosts.Report(n.store.Dir)
+	report.Hosts, err = hosts.Report(n.store.Dir, w.rules.HostSets())
 	return err
 }

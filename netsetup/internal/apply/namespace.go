@@ -17,6 +17,7 @@ import (
 	"github.com/podplumb/podplumb/internal/logging"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/internal/apply/state"
+	"github.com/podplumb/podplumb/netsetup/internal/denials"
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall"
 	"github.com/podplumb/podplumb/netsetup/internal/hosts"
@@ -48,6 +49,8 @@ type Options struct {
 	FollowsServices bool
 	// Hosts is set for the process that reads the DNS packets. Its Dir and Log are filled in.
 	Hosts *hosts.Config
+	// Records has denied packets counted by their destination, for an agent.
+	Records bool
 	// Admitted limits what a newer plan can change in a pod.
 	Admitted *Admitted
 	// WaitForLinks lets routes and links wait for a link that appears later.
@@ -100,6 +103,11 @@ type Namespace struct {
 	firewall *firewall.Firewall // nil while there are no rules
 	mode     profile.FirewallMode
 	hosts    *hosts.Keeper // nil while no DNS packet waits for this process
+	// counted is the version whose rules have done the counting: during an edit, the earlier one.
+	counted  *wanted
+	recorder *denials.Recorder // nil but in an agent
+	// cannotRecord says why the rules are in force without their record.
+	cannotRecord string
 }
 
 // Open reads the state, and writes nothing.
@@ -177,7 +185,7 @@ func (n *Namespace) setFirewall(next *firewall.Firewall, mode profile.FirewallMo
 }
 
 func (n *Namespace) firewallOptions(mode profile.FirewallMode) firewall.Options {
-	return firewall.Options{Mode: mode, StateDir: n.store.Dir, XtablesLock: n.XtablesLock, Fill: n.fillSets, Log: n.Log}
+	return firewall.Options{Mode: mode, StateDir: n.store.Dir, XtablesLock: n.XtablesLock, Fill: n.fillSets, Retire: n.carry, Log: n.Log}
 }
 
 // withRouter calls f with a Router that records into the state.

@@ -36,6 +36,8 @@ func (n *Namespace) Resume(ctx context.Context, goal Goal) error {
 		return err
 	}
 	n.wanted = w
+	n.counted = w
+	defer n.followDenials(false)
 	return n.setRules(ctx, w.mode, w.rules)
 }
 

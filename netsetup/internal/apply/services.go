@@ -89,7 +89,7 @@ func addServices(w *wanted, known *facts.Facts, report *podstatus.Report) {
 
 // dependsOnTranslations is true of a source that uses $nameservers, or may deny a Service's address.
 func dependsOnTranslations(source profile.Source) bool {
-	return source.Spec.UsesNameservers() || lint.HasAddressDenies(source.Spec)
+	return source.Spec.NeedsAgentervers() || lint.HasAddressDenies(source.Spec)
 }
 
 // findTranslations asks the kernel where queries for the resolvers really go. It leaves out what the server has told of.

@@ -29,7 +29,7 @@ func (n *Namespace) Snapshot(ctx context.Context) (*podstatus.Report, error) {
 		return nil, err
 	}
 	if n.firewall != nil {
-		if err := addRules(ctx, n.firewall, n.wanted, report); err != nil {
+		if err := n.addRules(ctx, n.firewall, n.wanted, report); err != nil {
 			return nil, errors.Wrap(err, "read the firewall")
 		}
 	}

@@ -69,11 +69,11 @@ func (n *Namespace) compareRules(ctx context.Context, w *wanted, report *podstat
 		return err
 	}
 	defer filter.Close()
-	return addRules(ctx, filter, w, report)
+	return n.addRules(ctx, filter, w, report)
 }
 
 // addRules adds the firewall's items and counters to a report.
-func addRules(ctx context.Context, filter *firewall.Firewall, w *wanted, report *podstatus.Report) error {
+func (n *Namespace) addRules(ctx context.Context, filter *firewall.Firewall, w *wanted, report *podstatus.Report) error {
 	comparison, err := filter.Compare(ctx, w.rules)
 	if err != nil {
 		return err
@@ -84,10 +84,9 @@ func addRules(ctx context.Context, filter *firewall.Firewall, w *wanted, report 
 	}
 	report.Items = append(report.Items, firewallDrift(comparison.Drift)...)
 	report.Items = append(report.Items, unenforced(w.rules)...)
+	addAuditing(w, report)
 	for _, c := range comparison.Counters {
-		report.Counters = append(report.Counters, podstatus.Counter{
-			Rule: c.Rule.Name, Source: c.Rule.Source, Path: c.Rule.Path, Packets: c.Packets, Bytes: c.Bytes,
-		})
+		report.Counters = append(report.Counters, n.counter(w, c))
 	}
 	return nil
 }

@@ -28,12 +28,15 @@ type wanted struct {
 	lookups ruleset.Lookups
 	// services are those that the rules name.
 	services []profile.ServiceName
+	// auditing names the filters that deny nothing.
+	auditing   []string
+	counterIDs map[ruleset.Origin]string
 }
 
 // decide works out all that a plan means here, and writes nothing.
 func (o Options) decide(plan *profile.Plan, known facts.Facts) (*wanted, error) {
 	plan, _ = o.Admitted.Limit(plan)
-	w := &wanted{mode: o.modeOf(plan), lookups: compile.Lookups(plan, known), services: plan.Services()}
+	w := &wanted{mode: o.modeOf(plan), lookups: compile.Lookups(plan, known), services: plan.Services(), auditing: Auditing(plan)}
 	var err error
 	if w.sysctls, err = o.sysctls(plan, known); err != nil {
 		return nil, err
@@ -48,8 +51,11 @@ func (o Options) decide(plan *profile.Plan, known facts.Facts) (*wanted, error) 
 		return nil, err
 	}
 	keepServerRoutes(&w.routing, known)
-	w.rules, err = compile.Compile(plan, known)
-	return w, err
+	if w.rules, err = compile.Compile(plan, known); err != nil {
+		return nil, err
+	}
+	w.counterIDs = compile.CounterIDs(plan, w.rules)
+	return w, nil
 }
 
 // mapOwners turns each tun link's owner into the ID that the kernel takes from a process outside the user namespace.

@@ -42,6 +42,7 @@ func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 		snat,
 	})
 	rules := &ruleset.Ruleset{IPv6: known.IPv6, Conntrack: known.Conntrack}
+	c.sizeRecords()
 	put(rules, sections...)
 	put(rules, c.ingress(rules.Section(ruleset.Ingress), dnatIn))
 	put(rules, c.egress(rules.Section(ruleset.Egress), dnatIn, dnatOut)...)
@@ -75,7 +76,8 @@ type compiler struct {
 	sources []profile.Source
 	facts   facts.Facts
 	err     error // the first one met
-	// learns is set once a rule has hosts, and services counts what the rules for Services have come to.
+	records []*ruleset.Record
+	// learns is set once a rule has hosts or an egress filter audits, and services counts what the rules for Services have come to.
 	learns   bool
 	services payload.Size
 }
@@ -98,14 +100,12 @@ func (c *compiler) filters(stage ruleset.Stage, pick func(*profile.Spec) *profil
 		}
 		list = append(list, c.dnsForNames(source, filter)...)
 		for i, rule := range filter.Rules {
-			list = append(list, c.filterRule(stage, origin(source, stage+".rules", i, rule.Name), rule)...)
+			from := origin(source, stage+".rules", i, rule.Name)
+			list = append(list, c.filterRule(stage, from, rule, c.verdict(stage, from, filter, &rule))...)
 		}
-		if filter.Default == profile.Drop || filter.Default == profile.Reject {
-			list = append(list, ruleset.Rule{
-				Origin: ruleset.Origin{Source: source.String(), Path: string(stage) + ".default"},
-				Action: ruleset.Action{Verb: verdicts[filter.Default]},
-			})
-		}
+		last := ruleset.Origin{Source: source.String(), Path: string(stage) + ".default"}
+		list = append(list, ruleset.Rule{Origin: last, Action: c.verdict(stage, last, filter, nil)})
+		c.learns = c.learns || stage == ruleset.Egress && filter.Audits() // so that its flows have names
 		section.Lists = append(section.Lists, list)
 		if source.Required {
 			c.services = payload.Size{} // it has the limits to itself, or a tenant could hold back its edits
@@ -114,8 +114,8 @@ func (c *compiler) filters(stage ruleset.Stage, pick func(*profile.Spec) *profil
 	return section
 }
 
-func (c *compiler) filterRule(stage ruleset.Stage, from ruleset.Origin, rule profile.FilterRule) []ruleset.Rule {
-	matching := c.rule(stage, from, rule.Match, always(ruleset.Action{Verb: verdicts[rule.Action]}))
+func (c *compiler) filterRule(stage ruleset.Stage, from ruleset.Origin, rule profile.FilterRule, action ruleset.Action) []ruleset.Rule {
+	matching := c.rule(stage, from, rule.Match, always(action))
 	if rule.ByName() {
 		return append(c.toHosts(matching, rule), c.toServices(matching, rule.Services)...)
 	}

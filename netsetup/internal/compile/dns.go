@@ -27,7 +27,7 @@ func (c *compiler) dnsForNames(source profile.Source, filter *profile.Filter) []
 	if !slices.ContainsFunc(filter.Rules, profile.FilterRule.ByName) || reflect.DeepEqual(filter.Rules[0], acceptDNS) {
 		return nil
 	}
-	return c.filterRule(ruleset.Egress, ruleset.Origin{Source: source.String(), Path: "DNS for hosts and services"}, acceptDNS)
+	return c.filterRule(ruleset.Egress, ruleset.Origin{Source: source.String(), Path: "DNS for hosts and services"}, acceptDNS, pass)
 }
 
 // toDNSBackends repeats rules about $nameservers for the backends that listen on another port.
@@ -82,13 +82,16 @@ func (c *compiler) answers() ruleset.Section {
 	return section
 }
 
-// queries holds each query that is about to leave, whichever server it is for. With no agent none does.
+// queries holds each query that is about to leave, whichever server it is for. With no agent none does, unless the filters only audit.
 func (c *compiler) queries() ruleset.Section {
 	section := ruleset.Section{Stage: ruleset.Queries}
 	if !c.listsLookups() {
 		return section
 	}
-	queue := ruleset.Action{Verb: ruleset.Queue}
+	queue := ruleset.Action{Verb: ruleset.QueueOrPass}
+	if Lookups(&profile.Plan{Sources: c.sources}, c.facts).Enforces() {
+		queue.Verb = ruleset.Queue
+	}
 	byPort := c.implicit(dnsOrigin, profile.Conditions{Proto: dnsProtocols, Ports: portList(facts.DNSPort)}, queue)
 	byOriginalPort := rewritten([][]ruleset.Rule{byPort}, renaming(ruleset.Port, ruleset.OriginalPort))[0]
 	otherPorts := slices.DeleteFunc(c.facts.DNSBackends(), func(b netip.AddrPort) bool { return b.Port() == facts.DNSPort })
@@ -124,7 +127,7 @@ func Lookups(plan *profile.Plan, known facts.Facts) ruleset.Lookups {
 		for _, rule := range filter.Rules {
 			names = append(names, hostsOf(rule, known)...)
 		}
-		lookups.Filters = append(lookups.Filters, ruleset.Listed{Source: source.String(), Names: names})
+		lookups.Filters = append(lookups.Filters, ruleset.Listed{Source: source.String(), Names: names, Audit: filter.Audits()})
 	}
 	return lookups
 }

@@ -91,7 +91,7 @@ func leftToEgressLink(rule ruleset.Rule) (ruleset.Rule, bool) {
 
 func dropForReject(rule ruleset.Rule) (ruleset.Rule, bool) {
 	if rule.Action.Verb == ruleset.Reject {
-		rule.Action = drop
+		rule.Action.Verb = ruleset.Drop
 	}
 	return rule, true
 }

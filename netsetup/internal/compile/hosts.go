@@ -54,7 +54,7 @@ const mayBeRedirected = "perhaps redirected"
 
 func (c *compiler) egressOriginal(filters [][]ruleset.Rule) ruleset.Section {
 	section := ruleset.Section{Stage: ruleset.EgressOriginal}
-	withHosts := slices.DeleteFunc(slices.Clone(filters), func(list []ruleset.Rule) bool { return !testsField(list, ruleset.Learned) })
+	withHosts := slices.DeleteFunc(unlessAudited(filters), func(list []ruleset.Rule) bool { return !testsField(list, ruleset.Learned) })
 	if len(withHosts) == 0 {
 		return section
 	}

@@ -30,7 +30,7 @@ func (c *compiler) ingress(section, dnatIn ruleset.Section) ruleset.Section {
 	}
 	c.addProxied(&section)
 
-	original := []rewrite{renaming(ruleset.Port, ruleset.OriginalPort)}
+	original := []rewrite{recordingOriginal, renaming(ruleset.Port, ruleset.OriginalPort)}
 	// Our DNAT to an address alone leaves the port, so it is enough to leave the address as it is.
 	if !slices.ContainsFunc(translations(dnatIn), func(r ruleset.Rule) bool { return r.Action.Port == 0 }) {
 		original = append(original, renaming(ruleset.To, ruleset.OriginalTo))
@@ -66,7 +66,9 @@ func (c *compiler) addProxied(section *ruleset.Section) {
 
 // addRedirected judges what the pod sends and DNAT turns back to it. By the profiles' own DNAT that is the pod's own traffic.
 func addRedirected(section *ruleset.Section, lists [][]ruleset.Rule, dnatOut ruleset.Section) {
-	branch := ruleset.Branch{Name: redirected, Lists: rewritten(lists,
+	// A filter that audits sees the proxy's own connection, and would only record this one a second time.
+	branch := ruleset.Branch{Name: redirected, Lists: rewritten(unlessAudited(lists),
+		recordingOriginal,
 		renaming(ruleset.To, ruleset.OriginalTo),
 		renaming(ruleset.Port, ruleset.OriginalPort),
 		notDeniedBeforeRedirect,

@@ -49,6 +49,8 @@ type Facts struct {
 	// Conntrack turns connection tracking on although no rule needs it yet, so
 	// that a later filter knows the direction of connections that are open by then.
 	Conntrack bool `json:"conntrack,omitempty"`
+	// Records has the kernel count denied packets by their destination, for an agent to collect.
+	Records bool `json:"records,omitempty"`
 	// GuardSource drops each packet that would leave by one of the CNI's links with a source that is not the pod's.
 	GuardSource bool `json:"guardSource,omitempty"`
 	// Control is the agent's channel to the server, if it has one.

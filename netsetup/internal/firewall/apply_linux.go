@@ -191,7 +191,7 @@ func (f *Firewall) Compare(ctx context.Context, rules *ruleset.Ruleset) (report 
 	listed := map[ruleset.Origin]bool{}
 	for _, section := range rules.Sections {
 		for _, rule := range section.Rules() {
-			if rule.Origin.Name != "" && !listed[rule.Origin] {
+			if rule.Origin.Counted() && !listed[rule.Origin] {
 				count := counts[chains.Comment(rule.Origin)]
 				report.Counters = append(report.Counters, Counter{rule.Origin, count.Packets, count.Bytes})
 				listed[rule.Origin] = true

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podplumb/podplumb/internal/logging"
+	"github.com/podplumb/podplumb/netsetup/internal/firewall/chains"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/iptables"
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/nft"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -29,7 +30,9 @@ type Options struct {
 	// Fill, if set, is told of the sets for hosts that a backend has, and gives them their members. During an Apply
 	// they are those of both the old rules and the new.
 	Fill func(backend profile.FirewallMode, sets []ruleset.HostSet) error
-	Log  logging.Logger
+	// Retire, if set, is told what the chains that an Apply has replaced had counted.
+	Retire func(chains.Counts)
+	Log    logging.Logger
 }
 
 // Applied says what an Apply did.
@@ -46,11 +49,11 @@ type Applied struct {
 type Report struct {
 	// Drift says in words how the kernel differs. It is empty if it does not.
 	Drift []string
-	// Counters has an entry for each named rule, in the ruleset's order.
+	// Counters has an entry for each rule that has a counter, in the ruleset's order.
 	Counters []Counter
 }
 
-// Counter is the traffic that a named rule has matched since its list last changed.
+// Counter is the traffic that a rule has matched since its list last changed.
 type Counter struct {
 	Rule    ruleset.Origin
 	Packets uint64

@@ -90,10 +90,12 @@ func connect(options Options, dial func() (*nfnetlink.Conn, error)) (*Firewall, 
 	err = ns.Do(func() error {
 		conn, noTables := dial()
 		f.conn = conn
-		compat := &iptables.Backend{Variant: iptables.NFT, Conn: conn, Log: options.Log}
-		legacy := &iptables.Backend{Variant: iptables.Legacy, LockFile: options.XtablesLock, LockWait: options.LockWait, Log: options.Log}
+		compat := &iptables.Backend{Variant: iptables.NFT, Conn: conn, Log: options.Log, Retire: options.Retire}
+		legacy := &iptables.Backend{Variant: iptables.Legacy, LockFile: options.XtablesLock, LockWait: options.LockWait, Log: options.Log, Retire: options.Retire}
+		native := nft.New(conn, options.Log)
+		native.Retire = options.Retire
 		f.all = []*candidate{
-			{backend: nft.New(conn, options.Log), mode: profile.ModeNFTables, unusable: noTables},
+			{backend: native, mode: profile.ModeNFTables, unusable: noTables},
 			{backend: compat, mode: profile.ModeIPTablesNFT, unusable: cmp.Or(noTables, iptables.NFT.Installed())},
 			{backend: legacy, mode: profile.ModeIPTablesLegacy, unusable: cmp.Or(iptables.Legacy.Installed(), legacyAllowed())},
 		}

@@ -60,7 +60,7 @@ func started(t testing.TB, dir string, now time.Time) *learner {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &learner{table: known, journal: journal{path: journalIn(dir)}, index: newIndex([]ruleset.HostSet{freshSet, knownSet}), kernel: memory{}}
+	l := &learner{table: known, journal: journal{path: journalIn(dir)}, index: newIndex([]ruleset.HostSet{freshSet, knownSet}), kernel: memory{}, crowded: map[bool]time.Time{}}
 	t.Cleanup(l.journal.close)
 	if err := l.journal.rewrite(known); err != nil || l.sync(now) != nil {
 		t.Fatal(err)
@@ -85,7 +85,7 @@ func TestTheSetsFollowRandomAnswersThroughRestarts(t *testing.T) {
 				expires[addr] = later(expires[addr], now.Add(answer.TTL+grace))
 			}
 			newest[answer.Names[0]] = slices.Clone(answer.Addresses)
-			l.learn(answer, now)
+			l.learn(answer, "", now)
 			if random.IntN(10) == 0 {
 				l = started(t, dir, now)
 			}
@@ -109,7 +109,7 @@ func TestTheTableAndItsJournalStayBounded(t *testing.T) {
 	dir, now := t.TempDir(), time.Now()
 	l := started(t, dir, now)
 	for i := range 3 * MaxPairs {
-		l.learn(dns.Answer{Names: []string{"many.example.org"}, Addresses: []netip.Addr{address(i)}}, now)
+		l.learn(dns.Answer{Names: []string{"many.example.org"}, Addresses: []netip.Addr{address(i)}}, "", now)
 	}
 	open, _ := l.kernel.List(knownSet.Name())
 	journal, err := os.Stat(journalIn(dir))
@@ -135,11 +135,11 @@ func withJournal(t testing.TB, text string) (dir string) {
 }
 
 func TestAStoredJournalOpens(t *testing.T) {
-	report, err := Report(withJournal(t, storedJournal))
+	report, err := Report(withJournal(t, storedJournal), []ruleset.HostSet{freshSet})
 	if got := fmt.Sprint(report.Learned, report.Evicted); err != nil || got != "[{b.example.org [2001:db8::1 2001:db8::2] []} {a.example.org [198.18.0.2] [198.18.0.1]}] 3" {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if _, err := Report(withJournal(t, `{"version":2}`)); err == nil || !strings.Contains(err.Error(), "format version 1") {
+	if _, err := Report(withJournal(t, `{"version":2}`), nil); err == nil || !strings.Contains(err.Error(), "format version 1") {
 		t.Errorf("a later version: %v", err)
 	}
 }
@@ -179,4 +179,17 @@ func TestTheWatchdogTellsAHungReaderFromAnIdleOrABusyOne(t *testing.T) {
 			t.Error("it did not see the hung reader")
 		}
 	})
+}
+
+func TestUnlistedNamesPushNoListedAddressOut(t *testing.T) {
+	now := time.Now()
+	l := started(t, t.TempDir(), now)
+	l.learn(dns.Answer{Names: []string{"once.example.org"}, Addresses: []netip.Addr{address(0)}}, "", now)
+	for i := range 2 * MaxPairs {
+		l.learn(dns.Answer{Names: []string{"unlisted.test"}, Addresses: []netip.Addr{address(i + 2)}}, "", now)
+	}
+	l.learn(dns.Answer{Names: []string{"later.example.org"}, Addresses: []netip.Addr{address(1)}}, "", now)
+	if open, _ := l.kernel.List(freshSet.Name()); !slices.Equal(open, []netip.Addr{address(0), address(1)}) || len(l.table.entries) > MaxPairs {
+		t.Errorf("of %d pairs, these are open: %v", len(l.table.entries), open)
+	}
 }

@@ -54,6 +54,9 @@ type Keeper struct {
 	mu      sync.Mutex
 	learner learner
 	lookups ruleset.Lookups
+	// These two wait for TakeNews.
+	refusals Refusals
+	answered bool
 }
 
 // Open takes the queue of the calling thread's namespace. Packets wait in it from now on, and are read after the first Fill.
@@ -63,10 +66,11 @@ func Open(config Config, lookups ruleset.Lookups) (*Keeper, error) {
 		return nil, err
 	}
 	k := &Keeper{config: config, lookups: lookups}
-	k.learner = learner{table: known, journal: journal{path: journalIn(config.Dir)}, room: config.Room}
+	k.learner = learner{table: known, journal: journal{path: journalIn(config.Dir)}, room: config.Room, crowded: map[bool]time.Time{}}
 	if k.reader, err = newReader(config, dns.Inspector{Allows: k.allows, Learn: k.learn}); err != nil {
 		return nil, err
 	}
+	k.reader.enforces.Store(lookups.Enforces())
 	if k.conn, err = nfnetlink.DialQuietly(); err != nil {
 		k.reader.close()
 		return nil, errors.Wrap(err, "opening a socket for the sets of hosts")
@@ -102,32 +106,52 @@ func (k *Keeper) Fill(backend profile.FirewallMode, sets []ruleset.HostSet) erro
 	return errors.Wrap(l.kernelErr, "filling the sets of hosts")
 }
 
-// Settle ends an apply. The names that its rules lack are forgotten.
+// Settle ends an apply.
 func (k *Keeper) Settle(lookups ruleset.Lookups) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.lookups = lookups
-	if l := &k.learner; l.kernel != nil && l.dropUnlisted() {
-		l.journalErr = l.journal.rewrite(l.table)
-	}
+	k.reader.enforces.Store(lookups.Enforces())
 }
 
 func (k *Keeper) allows(name string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	source := k.lookups.RefusedBy(name, func(addr netip.Addr) bool { return k.learner.table.references[addr] > 0 })
-	if source != "" {
-		k.config.Log.Debugf("%s does not list %s", source, name)
+	filters, refused := k.lookups.Objections(name, func(addr netip.Addr) bool { return k.learner.table.references[addr] > 0 })
+	for _, filter := range filters {
+		k.refusals.add(filter, name)
 	}
-	return source == ""
+	return !refused
 }
 
 func (k *Keeper) learn(answer dns.Answer) {
 	k.mu.Lock()
-	news := k.learner.learn(answer, time.Now())
+	news := k.learner.learn(answer, k.lookups.ClusterDomain, time.Now())
+	k.answered = true
 	k.mu.Unlock()
 	if news && k.config.Changed != nil {
 		k.config.Changed()
+	}
+}
+
+// TakeNews gives the refusals since the last call, and reports whether any answer has come.
+func (k *Keeper) TakeNews() (refusals Refusals, answered bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	refusals, k.refusals = k.refusals, Refusals{}
+	answered, k.answered = k.answered, false
+	return refusals, answered
+}
+
+// Pairs yields each name with each of its addresses, listed or not, the latest last.
+func (k *Keeper) Pairs(yield func(string, netip.Addr) bool) {
+	k.mu.Lock()
+	pairs := k.learner.table.oldestFirst()
+	k.mu.Unlock()
+	for _, p := range pairs {
+		if !yield(p.name, p.addr) {
+			return
+		}
 	}
 }
 
@@ -135,7 +159,7 @@ func (k *Keeper) learn(answer dns.Answer) {
 func (k *Keeper) Report() podstatus.Hosts {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.learner.table.report(time.Now())
+	return k.learner.table.report(k.learner.index, time.Now())
 }
 
 // Err says what keeps the Keeper from its work. The next Fill tries again.

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/netsetup/internal/dns"
+	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
 )
 
 // kernel is the namespace's sets, by their names, and its connections.
@@ -32,8 +34,10 @@ type learner struct {
 
 	// load is the weight of the table's pairs, and granted is how much room has agreed to.
 	load, granted int
-	// swept is when expired pairs were last looked for, and crowded when there was last none to evict.
-	swept, crowded time.Time
+	// swept is when expired pairs were last looked for.
+	swept time.Time
+	// crowded is when there was last none to evict, for a name that is listed and for one that is not.
+	crowded map[bool]time.Time
 	// The failures that still hold.
 	journalErr, kernelErr error
 }
@@ -45,26 +49,30 @@ const (
 	sweepGap, crowdedGap = 30 * time.Second, time.Second
 )
 
-// learn reports whether the answer was news. The order is journal, kernel, and then the caller's verdict.
-func (l *learner) learn(answer dns.Answer, now time.Time) (news bool) {
+// learn reports whether the answer was news about a listed name. The order is journal, kernel, and then the caller's verdict.
+//
+// It keeps the question's name although no rule lists it. That names denied flows, and lets an edit which lists the
+// name keep its connections. For a Service of the type ExternalName, the name that counts is the next.
+func (l *learner) learn(answer dns.Answer, clusterDomain string, now time.Time) (news bool) {
 	slices.SortFunc(answer.Addresses, netip.Addr.Compare)
 	answer.Addresses = slices.Compact(answer.Addresses)
 	expires := now.Add(min(answer.TTL, maxTTL) + grace + slack).Unix()
-	for _, name := range answer.Names {
+	for i, name := range answer.Names {
 		rules := l.index.listing(name)
-		if len(rules) == 0 {
+		asked := i == 0 || i == 1 && strings.HasSuffix(answer.Names[0], ".svc."+clusterDomain)
+		if len(rules) == 0 && !asked {
 			continue
 		}
 		taught := lesson{Name: name, IPv6: answer.IPv6, Expires: expires, Partial: answer.Partial}
 		for _, addr := range answer.Addresses {
-			if admits(rules, pair{taught.question(), addr}) {
+			if ruleset.Learnable(addr) {
 				taught.Addresses = append(taught.Addresses, addr)
 			}
 		}
 		l.table.touch(taught)
 		if l.table.isNews(taught) {
-			news = true
-			taught = l.fitting(taught, weight(rules), now)
+			news = news || len(rules) > 0
+			taught = l.fitting(taught, rules, now)
 			l.table.record(taught)
 			l.journalErr = cmp.Or(l.journal.add(taught, l.table), l.journalErr)
 		}
@@ -111,21 +119,24 @@ func (l *learner) change(apply func(map[string][]netip.Addr) error, all members)
 }
 
 // fitting makes room for a lesson's new addresses, and leaves out those for which there is none.
-func (l *learner) fitting(taught lesson, weight int, now time.Time) lesson {
+func (l *learner) fitting(taught lesson, rules []*rule, now time.Time) lesson {
+	weight, listed := weight(rules), len(rules) > 0
 	isKept := func(addr netip.Addr) bool { return l.table.entries[pair{taught.question(), addr}] != nil }
 	need := weight * len(slices.DeleteFunc(slices.Clone(taught.Addresses), isKept))
 	for l.load+need > l.granted && l.granted < MaxPairs && (l.room == nil || l.room(l.granted+roomStep)) {
 		l.granted += roomStep
 	}
-	if need > 0 && l.load+need > l.granted && now.Sub(l.crowded) > crowdedGap {
-		l.evict(need, now)
+	if need > 0 && l.load+need > l.granted && now.Sub(l.crowded[listed]) > crowdedGap {
+		l.evict(need, listed, now)
 	}
 	taught.Addresses = slices.DeleteFunc(taught.Addresses, func(addr netip.Addr) bool {
 		if isKept(addr) {
 			return false
 		}
 		if l.load+weight > l.granted {
-			l.table.evicted++
+			if listed {
+				l.table.evicted++
+			}
 			return true
 		}
 		l.load += weight
@@ -135,25 +146,36 @@ func (l *learner) fitting(taught lesson, weight int, now time.Time) lesson {
 }
 
 // evict forgets the oldest pairs that no connection uses. It frees a tenth more than is needed, so that it runs seldom.
-func (l *learner) evict(need int, now time.Time) {
+// Those that no rule admits go first, and no other goes to make room for one of them.
+func (l *learner) evict(need int, forListed bool, now time.Time) {
 	inUse, err := l.inUse()
 	if err != nil {
 		l.kernelErr = err
-		l.crowded = now
+		l.crowded[forListed] = now
 		return
 	}
+	var unlisted, listed []pair
 	for _, p := range l.table.oldestFirst() {
-		if l.load+need <= l.granted-l.granted/10 {
+		if admits(l.index.listing(p.name), p) {
+			listed = append(listed, p)
+		} else {
+			unlisted = append(unlisted, p)
+		}
+	}
+	for i, p := range append(unlisted, listed...) {
+		if l.load+need <= l.granted-l.granted/10 || i >= len(unlisted) && !forListed {
 			break
 		}
 		if !inUse[p.addr] && l.table.entries[p].seen != l.table.clock {
 			l.load -= weight(l.index.listing(p.name))
 			l.table.remove(p)
-			l.table.evicted++
+			if i >= len(unlisted) {
+				l.table.evicted++
+			}
 		}
 	}
 	if l.load+need > l.granted-l.granted/10 {
-		l.crowded = now
+		l.crowded[forListed] = now
 	}
 	l.journalErr = l.journal.rewrite(l.table)
 	l.kernelErr = l.sync(now)
@@ -193,17 +215,6 @@ func (l *learner) sweep(now time.Time) (bool, error) {
 		l.table.remove(p)
 	}
 	return len(expired) > 0, nil
-}
-
-// dropUnlisted forgets the pairs that no rule admits, and reports whether there were any.
-func (l *learner) dropUnlisted() (dropped bool) {
-	for p := range l.table.entries {
-		if !admits(l.index.listing(p.name), p) {
-			l.table.remove(p)
-			dropped = true
-		}
-	}
-	return dropped
 }
 
 // sync makes each set hold exactly what the table gives it.

@@ -32,6 +32,8 @@ type reader struct {
 	paced bool
 	log   logging.Logger
 
+	// enforces is false where the filters only audit, and so even what cannot be read must leave.
+	enforces atomic.Bool
 	watchdog watchdog
 	failure  atomic.Pointer[error]
 	started  sync.Once
@@ -150,6 +152,7 @@ func (r *reader) decide(packet nfnetlink.Queued, now time.Time) {
 	var verdict dns.Verdict
 	if packet.Outbound {
 		verdict = r.inspector.Outbound(packet.Packet, now)
+		verdict.Accept = verdict.Accept || !r.enforces.Load()
 	} else {
 		verdict.Accept = r.inspector.Inbound(packet.Packet, now)
 	}

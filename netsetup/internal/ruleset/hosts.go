@@ -1,7 +1,6 @@
 package ruleset
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -28,8 +27,7 @@ type Hosts struct {
 // NewHosts gives the Hosts of some names, in any order.
 func NewHosts(names []profile.Host, private bool) *Hosts {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	sum := sha256.Sum256(fmt.Append(nil, names, private))
-	return &Hosts{ID: fmt.Sprintf("%x", sum[:7]), Names: names, Private: private}
+	return &Hosts{ID: ID(fmt.Append(nil, names, private)), Names: names, Private: private}
 }
 
 // Admits reports whether an answer which gives addr for a name opens that address.

@@ -30,7 +30,7 @@ func TestWhichAddressesANameMayOpen(t *testing.T) {
 
 func TestEachFilterMustListALookUp(t *testing.T) {
 	lookups := Lookups{ClusterDomain: "cluster.local", Filters: []Listed{
-		{"required", []profile.Host{"*.a.test"}}, {"own", []profile.Host{"x.a.test", "b.test"}},
+		{Source: "draft", Audit: true}, {Source: "required", Names: []profile.Host{"*.a.test"}}, {Source: "own", Names: []profile.Host{"x.a.test", "b.test"}},
 	}}
 	for name, want := range map[string]string{
 		"x.a.test": "", "y.a.test": "own", "b.test": "required", "x.a.test.cluster.local": "", "cluster.local.evil.test": "required",

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -20,20 +21,63 @@ type Lookups struct {
 type Listed struct {
 	Source string
 	Names  []profile.Host
+	// Audit lets every other name out too.
+	Audit bool
 }
 
-// RefusedBy names the first source that keeps a query in the pod, or is empty. learned tells of the pod's addresses by name.
-func (l Lookups) RefusedBy(name string, learned func(netip.Addr) bool) (source string) {
+// Filter names the filter.
+func (l Listed) Filter() denied.Filter {
+	return denied.Filter{Direction: Egress.Direction(), Source: l.Source, Audit: l.Audit}
+}
+
+func (l Listed) covers(name string) bool {
+	return slices.ContainsFunc(l.Names, func(host profile.Host) bool { return host.Covers(name) })
+}
+
+// BeginsWithListed reports whether a name is a listed one with more labels after it, as a search list makes.
+func (l Listed) BeginsWithListed(name string) bool {
+	for end := range len(name) {
+		if name[end] == '.' && l.covers(name[:end]) {
+			return true
+		}
+	}
+	return false
+}
+
+// Audits reports whether some filter only audits its look-ups.
+func (l Lookups) Audits() bool {
+	return slices.ContainsFunc(l.Filters, func(f Listed) bool { return f.Audit })
+}
+
+// Enforces reports whether any query can be refused.
+func (l Lookups) Enforces() bool {
+	return slices.ContainsFunc(l.Filters, func(f Listed) bool { return !f.Audit })
+}
+
+// Objections gives the filters that do not list a name, up to the first that is enforced. learned tells of the pod's
+// addresses by name.
+func (l Lookups) Objections(name string, learned func(netip.Addr) bool) (filters []Listed, refused bool) {
 	if domain := l.ClusterDomain; domain != "" && (name == domain || strings.HasSuffix(name, "."+domain)) {
-		return ""
+		return nil, false
 	}
 	if addr, ok := reversed(name); ok && (IsPrivate(addr) || learned(addr)) {
-		return ""
+		return nil, false
 	}
 	for _, filter := range l.Filters {
-		if !slices.ContainsFunc(filter.Names, func(host profile.Host) bool { return host.Covers(name) }) {
-			return filter.Source
+		if !filter.covers(name) {
+			filters = append(filters, filter)
+			if !filter.Audit {
+				return filters, true
+			}
 		}
+	}
+	return filters, false
+}
+
+// RefusedBy names the source that keeps a query in the pod, or is empty.
+func (l Lookups) RefusedBy(name string, learned func(netip.Addr) bool) (source string) {
+	if filters, refused := l.Objections(name, learned); refused {
+		return filters[len(filters)-1].Source
 	}
 	return ""
 }

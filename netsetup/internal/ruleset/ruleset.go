@@ -159,7 +159,7 @@ type Rule struct {
 	Family Family `json:"family,omitempty"`
 	Tests  []Test `json:"tests,omitempty"`
 	Action Action `json:"action"`
-	// Uncounted keeps a named rule from counting a packet that a later stage counts under the same name.
+	// Uncounted keeps a rule from counting or recording a packet that a later stage does.
 	Uncounted bool `json:"uncounted,omitempty"`
 }
 
@@ -214,6 +214,10 @@ type Action struct {
 	Size uint16 `json:"size,omitempty"`
 	// Branch names where Divert leads.
 	Branch string `json:"branch,omitempty"`
+	// Audit, beside Pass, is the verb that the rule would have if its filter were enforced.
+	Audit Verb `json:"audit,omitempty"`
+	// Record, if set, has the packet counted by its destination first.
+	Record *Record `json:"-"`
 }
 
 // Continues reports whether the packet goes on to the next rule.

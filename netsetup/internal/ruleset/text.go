@@ -30,6 +30,9 @@ func (r Rule) String() string {
 }
 
 func (a Action) String() string {
+	if a.Audit != "" {
+		return "would " + string(a.Audit)
+	}
 	switch a.Verb {
 	case SetSource, SetDest, Redirect:
 		return string(a.Verb) + " " + a.Target()

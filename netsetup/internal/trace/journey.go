@@ -81,6 +81,8 @@ func shown(steps []ruleset.Step) []ruleset.Step {
 	for _, step := range steps {
 		from := step.Rule.Origin
 		switch {
+		case strings.HasSuffix(from.Path, ".default") && step.Rule.Action == (ruleset.Action{Verb: ruleset.Pass}):
+			continue
 		case step.Rule.Action.Verb == ruleset.Divert, step.Stage == ruleset.EgressOriginal:
 			continue
 		case !step.Matched && slices.ContainsFunc(step.Rule.Tests, func(t ruleset.Test) bool { return t.Field == ruleset.Confirmed }):

@@ -13,6 +13,7 @@ import (
 	"github.com/podplumb/podplumb/internal/lang/grant"
 	"github.com/podplumb/podplumb/internal/liveedit"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup"
@@ -127,5 +128,7 @@ func (appliedOnce) Status() (podstatus.Agent, <-chan struct{}) { return podstatu
 func (a appliedOnce) Snapshot(ctx context.Context) (*podstatus.Report, error) {
 	return a.target.Status(ctx)
 }
+
+func (appliedOnce) Denied() *denied.Record { return nil }
 
 func (appliedOnce) SetUpdateError(string) {}

@@ -59,7 +59,7 @@ func (s *Set) add(ctx context.Context, id agentapi.PodID, attributes map[string]
 		if err != nil {
 			return err
 		}
-		r.Reconcile = r.Reconcile || admitted.Plan.UsesNames()
+		r.Reconcile = r.Reconcile || admitted.Plan.NeedsAgent()
 		r.Sources = admitted.Sources
 		r.Level = admitted.Level
 		r.Tun = slices.ContainsFunc(admitted.Plan.Links, func(l profile.Link) bool { return l.Type == profile.LinkTun })

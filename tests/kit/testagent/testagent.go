@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
+	"github.com/podplumb/podplumb/internal/wire/denied"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -24,6 +25,7 @@ type Agent struct {
 	// Fault fails every update while it is set.
 	Fault    error
 	Followed []payload.Service
+	Record   *denied.Record
 	// Ports are the challenge ports that were set.
 	Ports []uint16
 }
@@ -113,4 +115,11 @@ func (a *Agent) Expect(t *testing.T, revisions, complaint string) {
 // Source is a NetProfile whose name is the first letter of its UID.
 func Source(uid string, generation int64, spec string) payload.Encoded {
 	return payload.Encoded{Kind: profile.NetProfile, Name: uid[:1], Revision: payload.Revision{UID: uid, Generation: generation}, Spec: []byte(spec)}
+}
+
+// Denied is Record.
+func (a *Agent) Denied() *denied.Record {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.Record
 }

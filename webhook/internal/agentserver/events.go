@@ -17,13 +17,15 @@ var eventTypes = map[agentapi.Reason]string{
 	agentapi.RestartNeeded:  corev1.EventTypeWarning,
 	agentapi.DriftRepaired:  corev1.EventTypeWarning,
 	agentapi.DriftPersists:  corev1.EventTypeWarning,
+	agentapi.Denied:         corev1.EventTypeWarning,
+	agentapi.WouldDeny:      corev1.EventTypeNormal,
 }
 
 // record takes at most one event of each reason, which is all that a report needs.
 func (r *podReporter) record(reported []agentapi.Event) {
 	for _, event := range reported[:min(len(reported), len(eventTypes))] {
-		if kind, ok := eventTypes[event.Reason]; ok {
-			r.events.OnPod(r.pod.Namespace, r.pod.Name, r.pod.UID,
+		if kind, ok := eventTypes[event.Reason]; ok && r.denials.allows(event.Reason) {
+			r.server.events.OnPod(r.pod.Namespace, r.pod.Name, r.pod.UID,
 				events.Event{Type: kind, Reason: string(event.Reason), From: r.from, Message: printable(event.Message)})
 		}
 	}

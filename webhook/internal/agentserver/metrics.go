@@ -1,6 +1,7 @@
 package agentserver
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 // metrics are about this replica's agents and daemons alone, so they add up over replicas.
 type metrics struct {
 	bootstraps *prometheus.CounterVec
-	repairs    *byNamespace
+	repairs    *lingering
+	denied     *lingering
 	updates    prometheus.Counter
 	ignored    prometheus.Counter
 }
@@ -28,9 +30,12 @@ func newMetrics(registerer prometheus.Registerer, sessions *sessions, nodes *nod
 		bootstraps: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "podplumb_agent_bootstraps_total", Help: "Bootstrap requests, renewals included, by HTTP status.",
 		}, []string{"code"}),
-		repairs: &byNamespace{series: map[string]*series{}, counters: with.NewCounterVec(prometheus.CounterOpts{
+		repairs: &lingering{series: map[string]*series{}, counters: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "podplumb_agent_repairs_total", Help: "Drifts that agents and node daemons have undone, by their pod's namespace.",
 		}, []string{"pod_namespace"})},
+		denied: &lingering{series: map[string]*series{}, counters: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "podplumb_denied_packets_total", Help: "Packets that filters have denied, or in the mode audit would have.",
+		}, []string{"pod_namespace", "profile", "direction", "mode"})},
 		updates: with.NewCounter(prometheus.CounterOpts{
 			Name: "podplumb_agent_updates_total", Help: "Revisions of profiles that were sent to agents and node daemons, once for each pod.",
 		}),
@@ -43,9 +48,9 @@ func newMetrics(registerer prometheus.Registerer, sessions *sessions, nodes *nod
 // linger lets a series' last value be scraped, and outlasts an agent's reconnecting.
 const linger = 15 * time.Minute
 
-// byNamespace has a counter for each namespace with an agent. It is there from 0, or increase() would miss the first
+// lingering has a series for each set of labels that an agent has. It is there from 0, or increase() would miss the first
 // count, and goes some time after the last agent, since namespaces come and go.
-type byNamespace struct {
+type lingering struct {
 	counters *prometheus.CounterVec
 
 	mu     sync.Mutex
@@ -57,17 +62,18 @@ type series struct {
 	expiry *time.Timer
 }
 
-// join gives an agent its namespace's counter, until it leaves.
-func (b *byNamespace) join(namespace string) (counter prometheus.Counter, leave func()) {
+// join gives an agent the counter of some labels, until it leaves.
+func (b *lingering) join(labels ...string) (counter prometheus.Counter, leave func()) {
+	key := strings.Join(labels, " ")
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.series[namespace]
+	s := b.series[key]
 	if s == nil {
-		s = &series{expiry: time.AfterFunc(linger, func() { b.expire(namespace) })}
-		b.series[namespace] = s
+		s = &series{expiry: time.AfterFunc(linger, func() { b.expire(labels) })}
+		b.series[key] = s
 	}
 	s.agents++
-	return b.counters.WithLabelValues(namespace), func() {
+	return b.counters.WithLabelValues(labels...), func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		s.agents--
@@ -75,11 +81,12 @@ func (b *byNamespace) join(namespace string) (counter prometheus.Counter, leave 
 	}
 }
 
-func (b *byNamespace) expire(namespace string) {
+func (b *lingering) expire(labels []string) {
+	key := strings.Join(labels, " ")
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s := b.series[namespace]; s != nil && s.agents == 0 {
-		delete(b.series, namespace)
-		b.counters.DeleteLabelValues(namespace)
+	if s := b.series[key]; s != nil && s.agents == 0 {
+		delete(b.series, key)
+		b.counters.DeleteLabelValues(labels...)
 	}
 }

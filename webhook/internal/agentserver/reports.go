@@ -10,7 +10,6 @@ import (
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/webhook/internal/agentserver/leases"
-	"github.com/podplumb/podplumb/webhook/internal/events"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/reports"
 )
@@ -21,12 +20,13 @@ const missedReports = 3
 
 // A podReporter turns the reports on one pod, from its agent or its node's daemon, into Events, metrics and a PodReport.
 type podReporter struct {
-	pod leases.Pod
+	server *Server
+	pod    leases.Pod
 	// profiles are those that the pod was admitted with.
 	profiles []profiles.Key
 	// from is the source of its Events.
 	from     string
-	events   *events.Writer
+	denials  podDenials
 	services podServices
 
 	repairs      prometheus.Counter
@@ -36,7 +36,7 @@ type podReporter struct {
 }
 
 func (s *Server) newPodReporter(pod leases.Pod, own []profiles.Key, from string, wake func()) *podReporter {
-	r := &podReporter{pod: pod, profiles: own, from: from, events: s.events}
+	r := &podReporter{server: s, pod: pod, profiles: own, from: from}
 	r.services = podServices{index: s.config.Services, namespace: pod.Namespace, wake: wake}
 	r.repairs, r.leaveMetrics = s.metrics.repairs.join(pod.Namespace)
 	if all := s.config.Reports; all != nil {
@@ -49,6 +49,7 @@ func (s *Server) newPodReporter(pod leases.Pod, own []profiles.Key, from string,
 func (r *podReporter) take(report agentapi.Report) health.Agent {
 	summary := summarize(report, r.pod.Namespace, r.profiles)
 	r.publish(summary, report.Details, report.News)
+	r.takeDenied(report)
 	r.services.set(report.Services)
 	r.repairs.Add(float64(report.Repairs))
 	r.record(report.Events)
@@ -65,6 +66,7 @@ func (r *podReporter) publish(summary health.Agent, details json.RawMessage, new
 func (r *podReporter) close() {
 	r.services.set(nil)
 	r.leaveMetrics()
+	r.denials.close()
 	if r.published != nil {
 		r.published.Close()
 	}
@@ -79,6 +81,10 @@ func summarize(report agentapi.Report, namespace string, own []profiles.Key) hea
 	summary := health.Agent{Drift: printable(report.Drift), Refusal: printable(report.Refusal), Restart: printable(report.Restart)}
 	for _, key := range own {
 		summary.Profiles = append(summary.Profiles, agentapi.Applied{Ref: agentapi.Ref{Kind: key.Kind(), Name: key.Name}, Revision: inForce[key]})
+	}
+	const mostFilters, filterBytes = 16, 300
+	for _, filter := range report.Auditing[:min(len(report.Auditing), mostFilters)] {
+		summary.Auditing = append(summary.Auditing, printable(filter[:min(len(filter), filterBytes)]))
 	}
 	// Agents of the first release set the flags, and give the reasons only as Events.
 	summary.Failing = report.Failing && summary.Drift == "" && summary.Refusal == ""

@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/golang/glog"
@@ -55,6 +56,8 @@ type Config struct {
 	Profiles Profiles
 	Pods     Pods
 	Services *services.Index
+	// API is the address of the Service default/kubernetes, if it is known.
+	API netip.AddrPort
 	// Reports is nil in a server that is not in a pod, which publishes nothing.
 	Reports *reports.Pods
 	// Port is where the replicas listen, behind the Service's port.

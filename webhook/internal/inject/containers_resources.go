@@ -69,7 +69,7 @@ var (
 // agentCPU is more for an agent that DNS packets wait for, since each moment that it is throttled delays them.
 func (d *byContainers) agentCPU() demand {
 	cpu := agentCPU
-	if d.plan.UsesNames() {
+	if d.plan.NeedsAgent() {
 		cpu.limit = 900
 		cpu.guaranteed = 250
 		cpu.floor = 50
@@ -89,7 +89,7 @@ func (d *byContainers) memoryFor(sources []profile.Source) demand {
 	if d.mode == profile.ModeNFTables {
 		bytes = total.NFTablesBytes()
 	}
-	if slices.ContainsFunc(sources, func(s profile.Source) bool { return s.Spec.UsesNames() }) {
+	if slices.ContainsFunc(sources, func(s profile.Source) bool { return s.Spec.NeedsAgent() }) {
 		bytes += 16 << 20 // for a full table of learned addresses
 	}
 	need := amount(32+bytes>>20) * mebibyte

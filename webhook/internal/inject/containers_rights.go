@@ -41,10 +41,10 @@ func isPrivileged(c *corev1.SecurityContext) bool { return c.Privileged != nil &
 
 func (d *byContainers) capabilities() []corev1.Capability {
 	capabilities := []corev1.Capability{netAdmin}
-	// Legacy iptables talks to the kernel through a raw socket. An agent may be sent its first rules later.
+	// Legacy iptables talks to the kernel through a raw socket. So does either variant about the ipsets in which an agent
+	// records denials, and the agent itself to answer a query that may not leave.
 	mayUseLegacy := d.mode != profile.ModeNFTables && d.mode != profile.ModeIPTablesNFT
-	// Names take one too: for ipsets, and to answer a query that may not leave.
-	if mayUseLegacy && (d.plan.HasRules() || d.plan.Reconcile) || d.plan.UsesNames() {
+	if mayUseLegacy && d.plan.HasRules() || d.mode != profile.ModeNFTables && d.plan.Reconcile || d.plan.NeedsAgent() {
 		capabilities = append(capabilities, netRaw)
 	}
 	if d.sharesTun() {

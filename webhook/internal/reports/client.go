@@ -26,7 +26,7 @@ func follow[Report any](client dynamic.ResourceInterface, changed func(cache.Obj
 		Summarize: func(object *unstructured.Unstructured) *Report {
 			fields := map[string]any{"metadata": map[string]any{"resourceVersion": object.GetResourceVersion()}}
 			for name, value := range object.Object {
-				if name != "metadata" && name != "details" && name != "apiVersion" && name != "kind" {
+				if name != "metadata" && name != "details" && name != "denied" && name != "apiVersion" && name != "kind" {
 					fields[name] = value
 				}
 			}

@@ -2,6 +2,7 @@ package reports
 
 import (
 	"context"
+	"encoding/json"
 	"hash/maphash"
 	"sync"
 	"time"
@@ -42,11 +43,12 @@ type Pods struct {
 	stored  *watchcache.Mirror[*health.PodReport]
 	queue   *watchcache.Queue[cache.ObjectName]
 	details *rate.Limiter
+	denials *rate.Limiter
 	seed    maphash.Seed
 
 	mu          sync.Mutex
 	connections map[cache.ObjectName]*Connection
-	// waitingBytes is the size of all details that have yet to be written.
+	// waitingBytes is the size of all details and records that have yet to be written.
 	waitingBytes int
 }
 
@@ -61,6 +63,7 @@ type Connection struct {
 	agent       *health.Agent
 	details     *health.Details
 	detailsHash uint64
+	denied      pendingDenied
 	written     time.Time
 }
 
@@ -74,6 +77,7 @@ func NewPods(config *rest.Config, install names.Install, self string, alive func
 		client: client.Resource(health.PodReports), labels: install.Labels(names.Agent), self: self, alive: alive,
 		queue:   watchcache.NewQueue[cache.ObjectName]("the PodReport", podWritesPerSecond),
 		details: rate.NewLimiter(detailWritesPerSecond, 10*detailWritesPerSecond), seed: maphash.MakeSeed(),
+		denials:     rate.NewLimiter(deniedWritesPerSecond, deniedBurst),
 		connections: map[cache.ObjectName]*Connection{},
 	}
 	p.stored, err = follow[health.PodReport](p.client, p.touch)
@@ -160,6 +164,7 @@ func (c *Connection) Close() {
 	p := c.pods
 	p.mu.Lock()
 	c.setDetails(nil)
+	c.setDenied(nil)
 	if p.connections[c.name] == c {
 		delete(p.connections, c.name)
 	}
@@ -181,6 +186,10 @@ func (p *Pods) reconcile(ctx context.Context, name cache.ObjectName) error {
 		c = *live
 	}
 	p.mu.Unlock()
+	if wait := time.Until(c.denied.due); c.denied.record != nil && wait > 0 {
+		p.queue.AddAfter(name, wait)
+		c.denied.record = nil
+	}
 
 	switch {
 	case live == nil && stored != nil && stored.Replica == p.self:
@@ -188,7 +197,7 @@ func (p *Pods) reconcile(ctx context.Context, name cache.ObjectName) error {
 			return errors.WithStack(err)
 		}
 		return replace(ctx, p.client.Namespace(name.Namespace), name.Name, stored.ResourceVersion, map[string]any{"/replica": ""})
-	case c.agent == nil, stored != nil && stored.Replica == p.self && stored.PodUID == c.uid && stored.Agent.Equal(*c.agent) && c.details == nil:
+	case c.agent == nil, stored != nil && stored.Replica == p.self && stored.PodUID == c.uid && stored.Agent.Equal(*c.agent) && c.details == nil && c.denied.record == nil:
 		return nil
 	case stored != nil && stored.Replica != p.self && stored.Connected.After(c.since) && p.alive(stored.Replica):
 		// The agent has moved, and this end of its old stream has yet to notice. If it is only that the other
@@ -205,6 +214,7 @@ func (p *Pods) reconcile(ctx context.Context, name cache.ObjectName) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	live.written = time.Now()
+	live.deniedWritten(c.denied)
 	if live.details == nil {
 		live.detailsHash = 0 // the write may have dropped them, so the agent's next are news
 	}
@@ -222,17 +232,24 @@ func (p *Pods) write(ctx context.Context, c *Connection, stored *health.PodRepor
 	}
 	client := p.client.Namespace(c.name.Namespace)
 	owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: c.name.Name, UID: c.uid}}
+	var record *json.RawMessage
+	if c.denied.record != nil {
+		record = &c.denied.record
+	}
 	if stored == nil {
 		return create(ctx, client, &health.PodReport{
 			TypeMeta:   metav1.TypeMeta{APIVersion: health.PodReports.GroupVersion().String(), Kind: "PodReport"},
 			ObjectMeta: metav1.ObjectMeta{Name: c.name.Name, Labels: p.labels, OwnerReferences: owners},
-			PodUID:     c.uid, Replica: p.self, Connected: c.since, Agent: *c.agent, Details: c.details,
+			PodUID:     c.uid, Replica: p.self, Connected: c.since, Agent: *c.agent, Details: c.details, Denied: record,
 		})
 	}
 	fields := map[string]any{"/metadata/ownerReferences": owners, "/podUID": c.uid, "/replica": p.self, "/connected": c.since, "/agent": c.agent}
 	// Details from before a change of health, or of another pod, would contradict the rest.
 	if c.details != nil || stored.PodUID != c.uid || !stored.Agent.Equal(*c.agent) {
 		fields["/details"] = c.details
+	}
+	if record != nil || stored.PodUID != c.uid {
+		fields["/denied"] = record
 	}
 	return replace(ctx, client, c.name.Name, stored.ResourceVersion, fields)
 }

@@ -43,6 +43,14 @@ type State struct {
 	WaitForLinks bool           `json:"patient,omitempty"`
 	Routing      routing.Ledger `json:"routing,omitzero"`
 	Sysctls      sysctl.Ledger  `json:"sysctls,omitempty"`
+	// Counters has, by each rule's ID, what it had matched in chains that have been replaced since.
+	Counters map[string]Count `json:"counters,omitempty"`
+}
+
+// Count is the traffic that a rule has matched.
+type Count struct {
+	Packets uint64 `json:"packets"`
+	Bytes   uint64 `json:"bytes"`
 }
 
 // Store is the directory of one namespace's state.

@@ -23,15 +23,18 @@ type Dialect interface {
 	Split(t ruleset.Test) []ruleset.Test
 	// Fits reports whether one rule can hold all of these tests, some negated.
 	Fits([]ruleset.Test) bool
+	// Counting gives the tests of each line that counts packets in a set. It gives none if it cannot.
+	Counting(ruleset.FlowSet) [][]ruleset.Test
 	// Write gives a line's text.
 	Write(Line) string
 }
 
 // The verbs that a Line has beside those of a rule, whose Pass returns from the chain.
 const (
-	Jump ruleset.Verb = "jump"
-	Goto ruleset.Verb = "goto" // like Jump, but what the chain returns from is the caller
-	Flip ruleset.Verb = "flip" // inverts the bits of Mark.Value in the packet's mark
+	Jump    ruleset.Verb = "jump"
+	Goto    ruleset.Verb = "goto"  // like Jump, but what the chain returns from is the caller
+	Flip    ruleset.Verb = "flip"  // inverts the bits of Mark.Value in the packet's mark
+	CountIn ruleset.Verb = "count" // adds the packet to the line's Set
 )
 
 // Line is one rule of a backend.
@@ -39,6 +42,7 @@ type Line struct {
 	ruleset.Rule
 	// Chain is where Jump and Goto lead.
 	Chain string
+	Set   ruleset.FlowSet
 }
 
 // Protocol gives the one protocol that the line's packets have, or 0.

@@ -31,3 +31,10 @@ func Difference(wanted []string, has int, same func(i int) bool) string {
 	}
 	return ""
 }
+
+// Merge adds the counts of more lines.
+func (c Counts) Merge(more Counts) {
+	for comment, count := range more {
+		c.Add(comment, count)
+	}
+}

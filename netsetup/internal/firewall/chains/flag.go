@@ -40,7 +40,7 @@ func (b *Builder) flip() string {
 
 // ask builds the chain that takes a rule's action if all the choices hold.
 func (b *Builder) ask(rule ruleset.Rule, choices []choice) string {
-	if rule.Action.Verb == ruleset.Pass && len(choices) == 1 && !choices[0].Not {
+	if rule.Action.Verb == ruleset.Pass && rule.Action.Record == nil && len(choices) == 1 && !choices[0].Not {
 		return b.question(rule.Family, choices[0]) // its yes is the rule's
 	}
 	var (

@@ -58,7 +58,10 @@ type choice struct {
 
 func (b *Builder) rule(rule ruleset.Rule) part {
 	if rule.Uncounted {
-		rule.Origin.Name = ""
+		rule.Action.Record = nil
+		if rule.Origin.Counted() {
+			rule.Origin = ruleset.Origin{Source: rule.Origin.Source, Path: "ahead of " + rule.Origin.Path}
+		}
 	}
 	var wanted, unwanted []choice
 	for _, test := range rule.Tests {
@@ -173,7 +176,11 @@ func (b *Builder) negate(line []ruleset.Test, unwanted []choice) (negations []ru
 func (b *Builder) decide(rule ruleset.Rule, tests []ruleset.Test) Line {
 	rule.Tests = tests
 	line := Line{Rule: rule}
-	if rule.Action.Verb == ruleset.Reject && line.Protocol() == 0 {
+	if rule.Action.Record != nil {
+		// A goto, since the return at the end of an audit's chain must end the list.
+		line.Action = ruleset.Action{Verb: Goto}
+		line.Chain = b.record(rule.Action)
+	} else if rule.Action.Verb == ruleset.Reject && line.Protocol() == 0 {
 		// A backend answers TCP with a reset only in a line that is about TCP alone.
 		line.Action.Verb = Jump
 		line.Chain = b.chain("deny", []Line{do(ruleset.Reject, isProtocol(profile.TCP)), do(ruleset.Reject)})
@@ -185,6 +192,8 @@ func (b *Builder) decide(rule ruleset.Rule, tests []ruleset.Test) Line {
 // a backend wants to see in the same rule as the action.
 func (b *Builder) lastLines(rule ruleset.Rule) []Line {
 	switch {
+	case rule.Action.Verb == ruleset.Pass && rule.Action.Record != nil:
+		return []Line{leadTo(Jump, b.record(rule.Action)), leadTo(Goto, b.flip())}
 	case rule.Action.Verb == ruleset.Pass:
 		return []Line{leadTo(Goto, b.flip())}
 	case rule.Action.Verb == ruleset.ClampMSS:

@@ -25,6 +25,8 @@ type Backend struct {
 	LockFile string
 	LockWait time.Duration
 	Log      logging.Logger
+	// Retire, if set, is told what the chains that a Converge has replaced had counted.
+	Retire func(chains.Counts)
 
 	// The last ruleset and its text: an agent asks about the same one again and again.
 	rules  *ruleset.Ruleset
@@ -76,9 +78,7 @@ func (b *Backend) read(ctx context.Context) (state, chains.Counts, error) {
 		if len(s.ours) > 0 {
 			got[family] = s.ours
 		}
-		for comment, count := range s.counts {
-			counts.Add(comment, count)
-		}
+		counts.Merge(s.counts)
 	}
 	return got, counts, err
 }
@@ -126,9 +126,9 @@ func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset, fill fun
 		return nil, err
 	}
 	all := planAll(b.want(rules), before)
-	sets := rules.HostSets()
+	sets := setsOf(rules)
 	if len(sets) > 0 && len(all.drift()) > 0 {
-		if err := createSets(sets); err != nil {
+		if err := createSets(rules); err != nil {
 			return nil, err
 		}
 		if err := fill(); err != nil {
@@ -145,6 +145,9 @@ func (b *Backend) Converge(ctx context.Context, rules *ruleset.Ruleset, fill fun
 		err = b.carryOut(ctx, all, len(before) == 0)
 	}
 	if err == nil {
+		if retired := before.retired(b.wanted); len(retired) > 0 && b.Retire != nil {
+			b.Retire(retired)
+		}
 		if before.usesSets() && len(all.drift()) > 0 {
 			destroySets(sets)
 		}
@@ -221,4 +224,19 @@ func (b *Backend) restore(ctx context.Context, all changes, step func(*change) [
 		b.Conn.Commits += uint32(total)
 	}
 	return b.Variant.explainMissingModules(b.Variant.explainOldVersion(err), inputs)
+}
+
+// retired gives what was counted by the chains that do not stay as they are in next.
+func (s state) retired(next state) chains.Counts {
+	counts := chains.Counts{}
+	for family, all := range s {
+		for name, t := range all {
+			for chain, counted := range t.counts {
+				if !slices.EqualFunc(t.chains[chain], next[family][name].chains[chain], sameRule) {
+					counts.Merge(counted)
+				}
+			}
+		}
+	}
+	return counts
 }

@@ -72,6 +72,28 @@ func (dialect) Fits(tests []ruleset.Test) bool {
 	return true
 }
 
+// Counting has no line for a redirected packet's flow, since an ipset sees only the packet. The total shows that it is missing.
+func (dialect) Counting(set ruleset.FlowSet) [][]ruleset.Test {
+	if set.Redirected && !set.Total {
+		return nil
+	}
+	return [][]ruleset.Test{nil}
+}
+
+// count relies on a match to raise its member's counter, and on a new member to begin at one.
+func count(set ruleset.FlowSet) string {
+	name := SetPrefix + set.Name()
+	switch {
+	case set.Total:
+		return "-m set --match-set " + name + " dst"
+	case set.BySource():
+		name += " src,dst"
+	default:
+		name += " dst,dst"
+	}
+	return "-m set ! --match-set " + name + " -j SET --add-set " + name
+}
+
 func (d dialect) Write(line chains.Line) string {
 	var words []string
 	if protocol := line.Protocol(); protocol.HasPorts() {
@@ -196,6 +218,8 @@ func (d dialect) action(line chains.Line) string {
 		return "-g " + line.Chain
 	case ruleset.Reject:
 		return "-j REJECT --reject-with " + d.rejection(line.Protocol())
+	case chains.CountIn:
+		return count(line.Set)
 	case ruleset.Untrack:
 		return "-j CT --notrack"
 	case ruleset.Queue:

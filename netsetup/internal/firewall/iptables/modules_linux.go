@@ -56,7 +56,7 @@ func moduleOf(ip, extension string) string {
 		return ip + "_tables"
 	case "SNAT", "DNAT":
 		return "xt_nat"
-	case "MARK", "CONNMARK":
+	case "MARK", "CONNMARK", "SET":
 		return "xt_" + strings.ToLower(extension)
 	case "REJECT":
 		return ip + "t_REJECT"

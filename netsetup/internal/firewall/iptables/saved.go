@@ -58,7 +58,12 @@ func (s *saved) add(name tableName, chain string, j jump, counters string) {
 		if strings.Contains(j.rule, "--comment ") {
 			var count chains.Count
 			_, _ = fmt.Sscanf(counters, "[%d:%d]", &count.Packets, &count.Bytes) // else it stays zero
-			s.counts.Add(valueOf(j.rule, "--comment"), count)
+			comment := valueOf(j.rule, "--comment")
+			s.counts.Add(comment, count)
+			if t.counts[chain] == nil {
+				t.counts[chain] = chains.Counts{}
+			}
+			t.counts[chain].Add(comment, count)
 		}
 	case jumpsToOurs(j.rule):
 		t := s.ours.ensure(name)

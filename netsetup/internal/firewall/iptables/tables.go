@@ -64,6 +64,8 @@ type table struct {
 	chains map[string][]string
 	// jumps has the rules that lead to them from each chain that is not ours.
 	jumps map[string][]jump
+	// counts has what each chain's rules have matched, in a table that was read.
+	counts map[string]chains.Counts
 }
 
 type jump struct {
@@ -73,7 +75,7 @@ type jump struct {
 
 func (t tables) ensure(name tableName) table {
 	if t[name].chains == nil {
-		t[name] = table{map[string][]string{}, map[string][]jump{}}
+		t[name] = table{map[string][]string{}, map[string][]jump{}, map[string]chains.Counts{}}
 	}
 	return t[name]
 }

@@ -20,6 +20,8 @@ const attempts = 3
 type Backend struct {
 	conn *nfnetlink.Conn
 	log  logging.Logger
+	// Retire, if set, is told what the chains that a Converge has replaced had counted.
+	Retire func(chains.Counts)
 	// The last ruleset and its encoding: an agent asks about the same one again and again.
 	rules  *ruleset.Ruleset
 	wanted *wanted
@@ -52,7 +54,11 @@ func (b *Backend) Compare(_ context.Context, rules *ruleset.Ruleset) ([]string, 
 	if err != nil {
 		return nil, nil, err
 	}
-	return plan(w, a).drift, a.counts, nil
+	counts := chains.Counts{}
+	for _, chain := range a.chains {
+		counts.Merge(chain.counts)
+	}
+	return plan(w, a).drift, counts, nil
 }
 
 // Converge makes the kernel match rules, and says how it differed. It calls fill once the sets for hosts exist.
@@ -105,6 +111,9 @@ func (b *Backend) converge(w *wanted, fill func() error, mayDetour bool) ([]stri
 	}
 	if err := b.conn.Commit(c.enter); err != nil {
 		return nil, b.undo(c, err)
+	}
+	if len(c.retired) > 0 && b.Retire != nil {
+		b.Retire(c.retired)
 	}
 	if a.dormant && len(w.chains) > 0 { // the kernel takes this only in a transaction of its own
 		if err := b.conn.Commit([]nfnetlink.Message{addTable(0)}); err != nil {

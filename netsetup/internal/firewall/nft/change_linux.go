@@ -21,6 +21,8 @@ type change struct {
 	sweep []nfnetlink.Message
 	// undo takes back a stage that was not entered.
 	undo []nfnetlink.Message
+	// retired is what the chains that are rewritten or deleted have counted.
+	retired chains.Counts
 }
 
 func (c *change) note(format string, args ...any) {
@@ -41,7 +43,7 @@ func plan(w *wanted, a *actual) *change {
 		c := fromNothing(w, ourTable+" has a chain or a set of the wrong kind")
 		return &change{drift: c.drift, enter: slices.Concat([]nfnetlink.Message{deleteTable()}, c.stage, c.enter)}
 	}
-	c := &change{}
+	c := &change{retired: chains.Counts{}}
 	if a.dormant {
 		c.note("%s is dormant", ourTable)
 	}
@@ -103,6 +105,7 @@ func (c *change) chains(w *wanted, a *actual) {
 		same := func(i int) bool { return sameRule(w.rules[name][i], got.rules[i]) }
 		if difference := chains.Difference(chain.Text, len(got.rules), same); difference != "" {
 			c.note("the chain %s %s", name, difference)
+			c.retired.Merge(got.counts)
 			c.enter = append(append(c.enter, flushChain(name)), w.addRules(name)...)
 		}
 	}
@@ -132,6 +135,7 @@ func (c *change) strays(w *wanted, a *actual) {
 			continue
 		}
 		c.note("the chain %s should not exist", name)
+		c.retired.Merge(a.chains[name].counts)
 		if a.chains[name].hook != (hook{}) {
 			c.enter = append(c.enter, deleteChain(name))
 		} else {

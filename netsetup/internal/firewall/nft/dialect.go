@@ -34,7 +34,7 @@ func (t *table) Write(line chains.Line) string {
 	for _, test := range line.Tests {
 		words = append(words, t.writeTest(test))
 	}
-	if line.Origin.Name != "" {
+	if line.Origin.Counted() {
 		words = append(words, "counter")
 	}
 	words = append(words, writeAction(line))
@@ -149,6 +149,8 @@ func writeAction(line chains.Line) string {
 		return "return"
 	case ruleset.Drop, ruleset.Masquerade, ruleset.Untrack:
 		return string(action.Verb)
+	case chains.CountIn:
+		return writeCount(line)
 	case ruleset.Queue:
 		return fmt.Sprint("queue num ", ruleset.QueueNumber)
 	case ruleset.QueueOrPass:

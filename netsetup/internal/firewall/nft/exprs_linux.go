@@ -52,7 +52,7 @@ func (t *table) encodeLine(line chains.Line) []expr.Any {
 	for _, test := range line.Tests {
 		exprs = append(exprs, t.encodeTest(test)...)
 	}
-	if line.Origin.Name != "" {
+	if line.Origin.Counted() {
 		exprs = append(exprs, &expr.Counter{})
 	}
 	return append(exprs, encodeAction(line)...)
@@ -200,6 +200,8 @@ func encodeAction(line chains.Line) []expr.Any {
 			return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}}
 		}
 		return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}}
+	case chains.CountIn:
+		return encodeCount(line)
 	case ruleset.Untrack:
 		return []expr.Any{&expr.Notrack{}}
 	case ruleset.Queue:

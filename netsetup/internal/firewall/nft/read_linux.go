@@ -18,13 +18,13 @@ type actual struct {
 	dormant bool
 	chains  map[string]*actualChain
 	sets    map[string]*actualSet
-	counts  chains.Counts
 }
 
 type actualChain struct {
 	hook   hook // zero in a regular chain
 	policy uint32
 	rules  []actualRule
+	counts chains.Counts
 }
 
 type actualRule struct {
@@ -75,7 +75,7 @@ func (b *Backend) read(w *wanted) (*actual, error) {
 }
 
 func (b *Backend) readOnce(w *wanted) (*actual, error) {
-	a := &actual{chains: map[string]*actualChain{}, sets: map[string]*actualSet{}, counts: chains.Counts{}}
+	a := &actual{chains: map[string]*actualChain{}, sets: map[string]*actualSet{}}
 	err := b.conn.Get(message(unix.NFT_MSG_GETTABLE, 0), func(m nfnetlink.Reply) {
 		a.exists = true
 		a.dormant = m.Attrs.Number(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT != 0
@@ -93,7 +93,7 @@ func (b *Backend) readOnce(w *wanted) (*actual, error) {
 		err = b.dump(unix.NFT_MSG_GETSET, func(attrs nfnetlink.Attrs) { a.addSet(w, attrs) })
 	}
 	for _, s := range w.sets {
-		if got := a.sets[s.name]; err == nil && got != nil && !got.malformed && s.learned == 0 {
+		if got := a.sets[s.name]; err == nil && got != nil && !got.malformed && s.flags() == unix.NFT_SET_INTERVAL {
 			err = b.readElements(s, got)
 		}
 	}
@@ -115,7 +115,7 @@ func (a *actual) addChain(attrs nfnetlink.Attrs) {
 		return // an anonymous chain comes and goes with its rule
 	}
 	name := attrs.Text(unix.NFTA_CHAIN_NAME)
-	chain := &actualChain{policy: policyAccept}
+	chain := &actualChain{policy: policyAccept, counts: chains.Counts{}}
 	if h := attrs.Nested(unix.NFTA_CHAIN_HOOK); h != nil {
 		chain.policy = uint32(attrs.Number(unix.NFTA_CHAIN_POLICY))
 		chain.hook = hook{name, attrs.Text(unix.NFTA_CHAIN_TYPE), hookPoint(h.Number(unix.NFTA_HOOK_HOOKNUM)), int32(h.Number(unix.NFTA_HOOK_PRIORITY))}
@@ -132,7 +132,7 @@ func (a *actual) addRule(attrs nfnetlink.Attrs) {
 	chain.rules = append(chain.rules, r)
 	for _, e := range r.exprs {
 		if e.name == "counter" {
-			a.counts.Add(r.comment, chains.Count{Packets: e.data.Number(unix.NFTA_COUNTER_PACKETS), Bytes: e.data.Number(unix.NFTA_COUNTER_BYTES)})
+			chain.counts.Add(r.comment, chains.Count{Packets: e.data.Number(unix.NFTA_COUNTER_PACKETS), Bytes: e.data.Number(unix.NFTA_COUNTER_BYTES)})
 		}
 	}
 }
@@ -188,6 +188,8 @@ func sameExpr(want, got expression) bool {
 		return false
 	case want.name == "counter":
 		return true
+	case want.name == "dynset": // the kernel adds the state of the counter that it copies
+		return want.data.Text(unix.NFTA_DYNSET_SET_NAME) == got.data.Text(unix.NFTA_DYNSET_SET_NAME)
 	case want.name == "nat": // the kernel adds a flag that says that there is an address
 		if flags := got.data.Bytes(unix.NFTA_NAT_FLAGS); len(flags) == 4 {
 			flags[3] &^= unix.NF_NAT_RANGE_MAP_IPS

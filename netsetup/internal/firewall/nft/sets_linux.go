@@ -13,7 +13,17 @@ import (
 
 // key gives nft's number for the type of the set's elements, and their size.
 func (s *set) key() (kind, size uint32) {
-	const ipv4Addr, ipv6Addr, inetService = 7, 8, 13
+	const ipv4Addr, ipv6Addr, inetProto, inetService, typeBits = 7, 8, 12, 13, 6
+	const protoAndPort = inetProto<<typeBits | inetService
+	switch {
+	case s.flows == nil:
+	case s.flows.Total:
+		return inetProto, 1
+	case s.flows.Family == ruleset.IPv4:
+		return ipv4Addr<<(2*typeBits) | protoAndPort, 4 + afterAddress
+	default:
+		return ipv6Addr<<(2*typeBits) | protoAndPort, 16 + afterAddress
+	}
 	switch s.family() {
 	case ruleset.IPv4:
 		return ipv4Addr, 4
@@ -25,8 +35,11 @@ func (s *set) key() (kind, size uint32) {
 }
 
 func (s *set) flags() uint32 {
-	if s.learned != 0 {
+	switch {
+	case s.learned != 0:
 		return 0
+	case s.flows != nil:
+		return unix.NFT_SET_EVAL
 	}
 	return unix.NFT_SET_INTERVAL
 }
@@ -34,14 +47,22 @@ func (s *set) flags() uint32 {
 func (s *set) add() nfnetlink.Message {
 	kind, size := s.key()
 	const keyByteOrder, bigEndian = 0, 2 // a note that `nft list` needs
-	note := append([]byte{keyByteOrder, 4}, native(bigEndian)...)
+	more := nfnetlink.Bytes(unix.NFTA_SET_USERDATA, append([]byte{keyByteOrder, 4}, native(bigEndian)...))
+	if s.flows != nil {
+		const protocols = 256
+		members := s.flows.Size
+		if s.flows.Total {
+			members = protocols
+		}
+		more = nfnetlink.Nested(unix.NFTA_SET_DESC, nfnetlink.Number(unix.NFTA_SET_DESC_SIZE, members))
+	}
 	return message(unix.NFT_MSG_NEWSET, create,
 		nfnetlink.Text(unix.NFTA_SET_NAME, s.name),
 		nfnetlink.Number(unix.NFTA_SET_ID, 0),
 		nfnetlink.Number(unix.NFTA_SET_FLAGS, s.flags()),
 		nfnetlink.Number(unix.NFTA_SET_KEY_TYPE, kind),
 		nfnetlink.Number(unix.NFTA_SET_KEY_LEN, size),
-		nfnetlink.Bytes(unix.NFTA_SET_USERDATA, note))
+		more)
 }
 
 func (s *set) flush() nfnetlink.Message {
@@ -114,6 +135,10 @@ func (b bound) element() nfnetlink.Attr {
 }
 
 func eachElement(conn *nfnetlink.Conn, set string, visit func(bound)) error {
+	return eachElementWhole(conn, set, func(element bound, _ nfnetlink.Attrs) { visit(element) })
+}
+
+func eachElementWhole(conn *nfnetlink.Conn, set string, visit func(bound, nfnetlink.Attrs)) error {
 	request := message(unix.NFT_MSG_GETSETELEM, unix.NLM_F_DUMP, nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, set))
 	return conn.Get(request, func(m nfnetlink.Reply) {
 		for _, e := range m.Attrs.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS) {
@@ -121,7 +146,7 @@ func eachElement(conn *nfnetlink.Conn, set string, visit func(bound)) error {
 			visit(bound{
 				key: fields.Nested(unix.NFTA_SET_ELEM_KEY).Bytes(unix.NFTA_DATA_VALUE),
 				end: fields.Number(unix.NFTA_SET_ELEM_FLAGS)&unix.NFT_SET_ELEM_INTERVAL_END != 0,
-			})
+			}, fields)
 		}
 	})
 }

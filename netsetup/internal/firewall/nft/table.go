@@ -81,6 +81,8 @@ type set struct {
 	ports     []ruleset.Span
 	// learned, in place of those, is the family of a plain set whose members are the agent's to keep.
 	learned ruleset.Family
+	// flows, in place of those, describes a set that packets fill.
+	flows *ruleset.FlowSet
 }
 
 // family is zero for a set of ports.
@@ -95,6 +97,9 @@ func newTable(rules *ruleset.Ruleset, salt string) *table {
 	t := &table{hooks: map[string]hook{}, salt: salt, setByName: map[string]*set{}, queues: rules.Queues()}
 	for _, hosts := range rules.HostSets() {
 		t.addSet(&set{name: hosts.Name(), learned: hosts.Family})
+	}
+	for _, flows := range rules.FlowSets() {
+		t.addSet(&set{name: flows.Name(), flows: &flows})
 	}
 	builder := &chains.Builder{Dialect: t, Salt: salt}
 	for _, section := range rules.Sections {
