@@ -42,15 +42,19 @@ func newResolvingPod(t *testing.T) *testnet.Host {
 	return pod
 }
 
+func egressProfile(t *testing.T, filter string) (path string) {
+	path = filepath.Join(t.TempDir(), "lock.yaml")
+	must(t, os.WriteFile(path, []byte("{apiVersion: podplumb.io/v1, kind: NetProfile, metadata: {name: lock}, spec: {filter: {egress: {"+filter+"}}}}"), 0o600))
+	return path
+}
+
 // startAgent runs `netsetup run` with an egress filter, and a resolv.conf of its own, until the test ends.
 func startAgent(t *testing.T, pod *testnet.Host, netsetup, state, filter string, flags ...string) (kill func()) {
 	t.Helper()
-	dir := t.TempDir()
-	profile, resolvConf := filepath.Join(dir, "lock.yaml"), filepath.Join(dir, "resolv.conf")
-	must(t, os.WriteFile(profile, []byte("{apiVersion: podplumb.io/v1, kind: NetProfile, metadata: {name: lock}, spec: {filter: {egress: {"+filter+"}}}}"), 0o600))
+	resolvConf := filepath.Join(t.TempDir(), "resolv.conf")
 	must(t, os.WriteFile(resolvConf, []byte("nameserver 10.0.0.1\n"), 0o600))
 	agent := exec.Command("unshare", append([]string{
-		"--mount", "sh", "-c", `mount --bind "$0" /etc/resolv.conf && exec "$@"`, resolvConf, netsetup, "run", "-f", profile, "--state-dir", state,
+		"--mount", "sh", "-c", `mount --bind "$0" /etc/resolv.conf && exec "$@"`, resolvConf, netsetup, "run", "-f", egressProfile(t, filter), "--state-dir", state,
 	}, flags...)...)
 	pod.Do(func() { must(t, agent.Start()) })
 	kill = func() {
@@ -103,4 +107,27 @@ func TestAKilledAgentLosesNoAddressAndNoConnection(t *testing.T) {
 	if status := pod.Run("netsetup", "status", "--state-dir", state); !strings.Contains(status, "at-198-18-0-1.example.org  198.18.0.1") {
 		t.Errorf("the status is:\n%s", status)
 	}
+	testnet.Eventually(t, "the denial to be listed", func() bool { return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "198.18.0.2  tcp/443") })
+}
+
+// Without NET_RAW, iptables cannot use an ipset.
+func TestWhereNothingCanBeRecordedAFilterHoldsAndAnAuditIsRefused(t *testing.T) {
+	t.Parallel()
+	pod, state := newResolvingPod(t), t.TempDir()
+	run := func(spec string) *exec.Cmd {
+		file := filepath.Join(t.TempDir(), "p.yaml")
+		must(t, os.WriteFile(file, []byte("{apiVersion: podplumb.io/v1, kind: NetProfile, metadata: {name: p}, spec: {filter: "+spec+"}}"), 0o600))
+		return exec.CommandContext(t.Context(), "setpriv", "--bounding-set=-net_raw", "netsetup", "run", "-f", file, "--state-dir", state, "--firewall-mode", "iptables-nft")
+	}
+	pod.Do(func() {
+		if output, err := run("{ingress: {mode: audit, default: drop}}").CombinedOutput(); err == nil || !strings.Contains(string(output), "ipset") {
+			t.Errorf("an audit gave %v: %s", err, output)
+		}
+		must(t, run("{egress: {default: reject}}").Start())
+	})
+	pod.Run("netsetup", "wait", "--state-dir", state)
+	if got := pod.Probe(https(netip.MustParseAddr("198.18.0.1"))); got.Outcome != testnet.Refused {
+		t.Errorf("got %s", got)
+	}
+	testnet.Eventually(t, "the reason", func() bool { return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "not recorded") })
 }

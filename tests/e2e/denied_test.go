@@ -54,7 +54,7 @@ func TestAuditLearnAndEnforce(t *testing.T) {
 	underEachDelivery(t, func(t *testing.T, kind delivery.Kind) {
 		in := installFor(t, kind)
 		ns := in.Namespace(t)
-		viewer := asViewer(t, ns)
+		viewer := newTenant(t, cluster, ns, "view").podplumb
 		api, apiHost := namedHost(t, ns, "edge")
 		cluster.Zone(t).Alias("api."+ns.Name+".test", api)
 		api = "api." + ns.Name + ".test"

@@ -39,14 +39,21 @@ start_controllers() {
 }
 
 # Pods reach CoreDNS through the usual Service, so kube-proxy translates their queries. Outside the cluster's
-# domain it knows only .test, if a test serves that.
+# domain it knows only example.com, from the file hosts, and .test, if a test serves that.
 start_dns() {
+  touch hosts
   cat >Corefile <<CONFIG
 . {
   bind $DNS_SERVER_IP
   errors
   kubernetes cluster.local in-addr.arpa ip6.arpa {
     kubeconfig $KUBECONFIG kubernetes-super-admin@kubernetes
+  }
+}
+example.com {
+  bind $DNS_SERVER_IP
+  hosts $PWD/hosts {
+    reload 1s
   }
 }
 test {

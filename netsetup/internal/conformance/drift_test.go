@@ -134,7 +134,7 @@ func TestApplyingAgainWritesNothingAndKeepsTheCounters(t *testing.T) {
 			t.Errorf("the second apply says %+v, and left\n%s\nof\n%s", applied, r.listing(), before)
 		}
 		var got []string
-		for _, c := range r.compare(r.rules(guarded)).Counters {
+		for _, c := range named(r.compare(r.rules(guarded)).Counters) {
 			got = append(got, fmt.Sprint(c.Rule.Name, " ", c.Packets, " ", c.Bytes))
 		}
 		// Each row is a datagram of 40 bytes in IPv4 and one of 60 in IPv6.

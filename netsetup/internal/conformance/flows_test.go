@@ -122,7 +122,7 @@ func TestAnICMPErrorAboutAReplyPassesADefaultOfDrop(t *testing.T) {
 		r.pod.Pipe("table inet after { chain c { type filter hook input priority 100; ct state related counter; }; }", "nft", "-f", "-")
 		r.hosts["wan"].Pipe("table inet t { chain c { type filter hook input priority 0; udp sport 53 reject; }; }", "nft", "-f", "-")
 		r.expect("wan udp 10.1.0.2:53 -> unanswered")
-		if passed := r.pod.Run("nft", "list", "table", "inet", "after"); !strings.Contains(passed, "packets 2 ") || r.compare(rules).Counters[0].Packets != 0 {
+		if passed := r.pod.Run("nft", "list", "table", "inet", "after"); !strings.Contains(passed, "packets 2 ") || named(r.compare(rules).Counters)[0].Packets != 0 {
 			t.Errorf("the two errors did not pass: %s", passed)
 		}
 	})

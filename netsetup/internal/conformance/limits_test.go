@@ -80,8 +80,8 @@ func TestTheLimitsApplyAtOnceAndEveryAddressReadsBack(t *testing.T) {
 		r.during(rowsFor(addrs[:2]), r.applyInTurn(1, rules))
 		r.expect(rowsFor(addrs[len(addrs)-100:]))
 		r.expectListed(addrs)
-		if report := r.compare(rules); len(report.Drift) > 0 || len(report.Counters) != profile.MaxRules-1 {
-			t.Errorf("%d counters, and the drift %q", len(report.Counters), report.Drift)
+		if report := r.compare(rules); len(report.Drift) > 0 || len(named(report.Counters)) != profile.MaxRules-1 {
+			t.Errorf("%d counters, and the drift %q", len(named(report.Counters)), report.Drift)
 		}
 	})
 }

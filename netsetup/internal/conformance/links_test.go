@@ -78,7 +78,7 @@ func TestARuleAboutALinkCountsEachPacketOnce(t *testing.T) {
 			pod udp 10.64.8.8:80       -> dropped
 			pod udp 10.64.8.8:80 uid=9 -> dropped`)
 		var got []string
-		for _, c := range r.compare(rules).Counters {
+		for _, c := range named(r.compare(rules).Counters) {
 			got = append(got, fmt.Sprint(c.Rule.Name, " ", c.Packets))
 		}
 		if want := []string{"port 2", "tunnel 4", "uplink 4"}; !slices.Equal(got, want) {

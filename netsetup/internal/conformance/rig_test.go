@@ -223,3 +223,8 @@ func twinMatch(m *profile.Match) {
 		}
 	}
 }
+
+// named keeps the counters of the rules that have a name.
+func named(counters []firewall.Counter) []firewall.Counter {
+	return slices.DeleteFunc(counters, func(c firewall.Counter) bool { return c.Rule.Name == "" })
+}

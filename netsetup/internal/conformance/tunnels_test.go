@@ -77,7 +77,7 @@ func TestRulesSeeATunnelsInnerAndOuterPackets(t *testing.T) {
 				if got := wan.Probe(testnet.Probe{Proto: testnet.UDP, To: "10.9.0.1:80"}); got.Host != "" {
 					t.Fatalf("%s from a stranger: %v", c.name, got)
 				}
-				return r.compare(unlisted).Counters[0].Packets > 0
+				return named(r.compare(unlisted).Counters)[0].Packets > 0
 			})
 			r.pod.Run("ip", "link", "delete", "tun9")
 			wan.Run("ip", "link", "delete", "tun9")

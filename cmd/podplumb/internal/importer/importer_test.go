@@ -88,7 +88,7 @@ func TestAScriptIsFollowedAsFarAsItsTextDecides(t *testing.T) {
 		"deny\u00a01":                                                                    "to: [10.0.0.1]}",
 		"deny $((N + 1))":                                                                "left out: $((N + 1)) is known only",
 		"deny ${#N}":                                                                     "left out: ${#N} is known only",
-		"while read n; do deny 1; done </f":                                              "left out: whether it runs depends on `read n`",
+		"while read n; do deny 1; done </g":                                              "left out: whether it runs depends on `read n`",
 		"iptables -I INPUT 1 -s $X -j ACCEPT; iptables -I INPUT 2 -p udp -j DROP":        "{action: drop, proto: [udp]}",
 		"iptables -N A; iptables -A A -j A; iptables -A INPUT -j A":                      "the chains call each other in a loop",
 		"iptables -t nat -A OUTPUT -p tcp -m state --state NEW --syn -j REDIRECT --to 1": `{action: redirect, target: "1", to: [0.0.0.0/0], proto: [tcp]}`,
