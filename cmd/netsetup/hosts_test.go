@@ -107,7 +107,9 @@ func TestAKilledAgentLosesNoAddressAndNoConnection(t *testing.T) {
 	if status := pod.Run("netsetup", "status", "--state-dir", state); !strings.Contains(status, "at-198-18-0-1.example.org  198.18.0.1") {
 		t.Errorf("the status is:\n%s", status)
 	}
-	testnet.Eventually(t, "the denial to be listed", func() bool { return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "198.18.0.2  tcp/443") })
+	testnet.Eventually(t, "the denial to be listed", func() bool {
+		return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "198.18.0.2  tcp/443")
+	})
 }
 
 // Without NET_RAW, iptables cannot use an ipset.
@@ -129,5 +131,7 @@ func TestWhereNothingCanBeRecordedAFilterHoldsAndAnAuditIsRefused(t *testing.T) 
 	if got := pod.Probe(https(netip.MustParseAddr("198.18.0.1"))); got.Outcome != testnet.Refused {
 		t.Errorf("got %s", got)
 	}
-	testnet.Eventually(t, "the reason", func() bool { return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "not recorded") })
+	testnet.Eventually(t, "the reason", func() bool {
+		return strings.Contains(pod.Run("netsetup", "denied", "--state-dir", state), "not recorded")
+	})
 }

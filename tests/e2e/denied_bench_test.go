@@ -25,11 +25,11 @@ func TestBenchDenied(t *testing.T) {
 		port := uint16(1000)
 		return bench.Side{Measure: func() float64 {
 			port++
-			time.Sleep(rand.N(time.Second)) // so that the packet meets each phase of the agent's checks
+			time.Sleep(rand.N(time.Second)) //nolint:forbidigo // so that the packet meets each phase of the agent's checks
 			return bench.Milliseconds(func() {
 				network.Expect(t, probe.Refused, probe.TCP(host.IPv4, port))
-				for !strings.Contains(denied().OK(), fmt.Sprint("tcp/", port)) {
-					time.Sleep(50 * time.Millisecond)
+				for poll := time.Tick(100 * time.Millisecond); !strings.Contains(denied().OK(), fmt.Sprint("tcp/", port)); {
+					<-poll
 				}
 			}) / 1000
 		}}

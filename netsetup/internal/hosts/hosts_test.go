@@ -161,20 +161,20 @@ func FuzzJournal(f *testing.F) {
 
 func TestTheWatchdogTellsAHungReaderFromAnIdleOrABusyOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var w watchdog
+		var w watchdog // whose clock is synctest's
 		stuck := make(chan struct{}, 1)
 		go w.run(nil, watchdogTick, func() { stuck <- struct{}{} })
-		time.Sleep(time.Hour)
+		<-time.After(time.Hour)
 		for range 100 {
 			w.step()
-			time.Sleep(2 * watchdogTick)
+			<-time.After(2 * watchdogTick)
 			w.step()
 		}
 		if len(stuck) > 0 {
 			t.Fatal("it took a slow reader for a hung one")
 		}
 		w.step()
-		time.Sleep((watchdogTicks + 2) * watchdogTick)
+		<-time.After((watchdogTicks + 2) * watchdogTick)
 		if len(stuck) == 0 {
 			t.Error("it did not see the hung reader")
 		}

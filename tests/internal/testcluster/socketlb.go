@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
-	"unsafe"
+	"unsafe" //nolint:depguard // bpf(2) takes pointers, and x/sys has no function for it
 
 	"golang.org/x/sys/unix"
 )

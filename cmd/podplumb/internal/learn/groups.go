@@ -42,7 +42,7 @@ func grouped(needs []need) []*group {
 	}
 	groups := slices.SortedFunc(maps.Values(byWay), func(a, b *group) int { return cmp.Or(a.to[0].compare(b.to[0]), cmp.Compare(a.protos[0], b.protos[0])) })
 	groups = joined(groups, func(g *group) string { return fmt.Sprint(g.to, g.ports) }, func(into, g *group) { into.protos = append(into.protos, g.protos...) })
-	return joined(groups, func(g *group) string { return fmt.Sprint(g.to[0].kind(), g.protos, g.ports) }, func(into, g *group) { into.to = append(into.to, g.to...) })
+	return joined(groups, func(g *group) string { return fmt.Sprintf("%d %d %d", g.to[0].kind(), g.protos, g.ports) }, func(into, g *group) { into.to = append(into.to, g.to...) })
 }
 
 // joined makes one group of those with the same key.
