@@ -11,12 +11,12 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// These bound the kernel's memory for one namespace's denied flows, at about 10 MB.
+// These bound the kernel's memory for one namespace's denied flows, at about 10 MB, and the time of a repair.
 const (
 	// Past ownRecords, the rules of a filter share one record for each verdict.
-	ownRecords = 32
+	ownRecords = 16
 	// With up to fewRecords, each holds largeRecord flows in a family.
-	fewRecords, largeRecord, smallRecord = 16, 1024, 128
+	fewRecords, largeRecord, smallRecord = 24, 1024, 128
 )
 
 // verdict gives the action of a filter's rule, or with a nil rule that of its default.
@@ -42,6 +42,9 @@ func (c *compiler) verdict(stage ruleset.Stage, from ruleset.Origin, filter *pro
 	if rule != nil && len(c.records) >= ownRecords {
 		action.Record.Path = string(stage) + ".rules"
 		rule = nil
+	}
+	if rule != nil {
+		action.Record.Protocols = rule.Proto
 	}
 	action.Record.ID = ruleID(from.Source, action.Record.Path, rule)
 	if at := slices.IndexFunc(c.records, func(r *ruleset.Record) bool { return r.ID == action.Record.ID && r.Verdict == verb }); at >= 0 {

@@ -20,6 +20,8 @@ type Record struct {
 	Path    string
 	Verdict Verb
 	ID      string
+	// Protocols are the only ones that the rule matches. With none it matches all.
+	Protocols []profile.Protocol
 	// Size is the most flows that the kernel keeps for it in one family.
 	Size uint32
 	IPv6 bool

@@ -5,12 +5,21 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// record builds the chain that counts a packet in its sets, and then takes the action. The verdict has lines of its
-// own: when a set is full, nftables skips the rest of the rule that would add to it.
+// record builds the chain that counts a packet as its rule's, and leads to the one that counts it in its filter's total
+// and takes the action. The verdict has lines of its own: when a set is full, nftables skips the rest of the rule that
+// would add to it.
 func (b *Builder) record(action ruleset.Action) string {
-	var lines []Line
-	for _, set := range action.Record.Sets() {
-		if !b.Family.Covers(set.Family) {
+	last := b.counting(action.Record, true)
+	if action.Verb == ruleset.Reject {
+		last = append(last, do(ruleset.Reject, isProtocol(profile.TCP)))
+	}
+	total := b.chain("total", append(last, do(action.Verb)))
+	return b.chain("flows", append(b.counting(action.Record, false), leadTo(Goto, total)))
+}
+
+func (b *Builder) counting(record *ruleset.Record, total bool) (lines []Line) {
+	for _, set := range record.Sets() {
+		if set.Total != total || !b.Family.Covers(set.Family) {
 			continue
 		}
 		for _, tests := range b.Dialect.Counting(set) {
@@ -20,8 +29,5 @@ func (b *Builder) record(action ruleset.Action) string {
 			lines = append(lines, line)
 		}
 	}
-	if action.Verb == ruleset.Reject {
-		lines = append(lines, do(ruleset.Reject, isProtocol(profile.TCP)))
-	}
-	return b.chain("flows", append(lines, do(action.Verb)))
+	return lines
 }

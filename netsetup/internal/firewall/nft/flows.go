@@ -2,6 +2,7 @@ package nft
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/podplumb/podplumb/netsetup/internal/firewall/chains"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -16,11 +17,16 @@ func (*table) Counting(set ruleset.FlowSet) (lines [][]ruleset.Test) {
 	var others []ruleset.Test
 	for _, protocol := range []profile.Protocol{profile.TCP, profile.UDP, profile.SCTP} {
 		test := ruleset.Test{Field: ruleset.Proto, Protocols: []profile.Protocol{protocol}}
-		lines = append(lines, []ruleset.Test{test})
+		if len(set.Protocols) == 0 || slices.Contains(set.Protocols, protocol) {
+			lines = append(lines, []ruleset.Test{test})
+		}
 		test.Not = true
 		others = append(others, test)
 	}
-	return append(lines, others)
+	if len(set.Protocols) == 0 || slices.ContainsFunc(set.Protocols, func(p profile.Protocol) bool { return !p.HasPorts() }) {
+		lines = append(lines, others)
+	}
+	return lines
 }
 
 func writeCount(line chains.Line) string {
