@@ -58,7 +58,7 @@ type Pod struct {
 	// GuardSource, if set, is asked at each apply whether to drop the packets that leave with a source that is not the pod's.
 	GuardSource func(*profile.Plan) bool
 	// Check, if set, may refuse each plan before any of it is applied. usesIPTables can take some milliseconds.
-	Check func(plan *profile.Plan, services Size, usesIPTables func() bool) error
+	Check func(plan *profile.Plan, services []Service, usesIPTables func() bool) error
 	// ClusterDomain may be looked up where only listed names may.
 	ClusterDomain string
 	// Services are those that the pod's sources name, as far as they are known. The [Agent] takes news of them.
@@ -71,12 +71,8 @@ type Pod struct {
 	SavedDir string
 }
 
-type (
-	// Size counts rules and their addresses.
-	Size = payload.Size
-	// SocketStore holds one socket, or nil. Its Store closes the one that it replaces.
-	SocketStore = hosts.SocketStore
-)
+// SocketStore holds one socket, or nil. Its Store closes the one that it replaces.
+type SocketStore = hosts.SocketStore
 
 // sysctlResync is short, since a pod's sysctls change with no event, and cheap, since they are few.
 const sysctlResync = 10 * time.Second

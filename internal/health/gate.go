@@ -46,7 +46,6 @@ func SourcesOf(pod *corev1.Pod) []payload.Encoded {
 	return given.Sources
 }
 
-// gateOf summarizes a pod's gate, and gives the sources that it carries.
 // ProbePortsOf gives the ports that a pod was told that the kubelet probes.
 func ProbePortsOf(pod *corev1.Pod) []uint16 {
 	if volume := GateVolume(pod); volume != nil {
@@ -57,6 +56,7 @@ func ProbePortsOf(pod *corev1.Pod) []uint16 {
 	return given.ProbePorts
 }
 
+// gateOf summarizes a pod's gate, and gives the sources that it carries.
 func gateOf(pod *corev1.Pod, volume *corev1.Volume, started bool) (*Gate, []payload.Encoded) {
 	gate := &Gate{Driver: volume.CSI.Driver, Node: pod.Spec.NodeName}
 	request, err := payload.NodeRequestFrom(volume.CSI.VolumeAttributes)

@@ -25,5 +25,7 @@ type Agent interface {
 	Snapshot(context.Context) (*podstatus.Report, error)
 	// Denied gives the record of denied flows, or nil if there is none. The status changes with it.
 	Denied() *denied.Record
+	// FlushDenied brings that record up to date if it has new flows, and reports whether it had.
+	FlushDenied(context.Context) bool
 	SetUpdateError(string)
 }

@@ -43,6 +43,9 @@ func NewReporter(agent Agent, heartbeat time.Duration, log logging.Logger) Repor
 // NewStream makes the next report a full one.
 func (r *Reporter) NewStream() { r.detailed = time.Time{} }
 
+// OwesDenied reports whether the agent has a record of denied flows that has not been sent.
+func (r *Reporter) OwesDenied() bool { return r.agent.Denied() != r.toldDenied }
+
 // Pause is how long a change has to wait for its report.
 func (r *Reporter) Pause() time.Duration { return time.Until(r.sent.Add(reportGap)) }
 

@@ -107,13 +107,20 @@ func (l *Lookups) UnmarshalText(text []byte) error {
 // ByName reports whether the rule has hosts or Services. Its Match alone then selects more than the rule does.
 func (r FilterRule) ByName() bool { return len(r.Hosts)+len(r.Services) > 0 }
 
-// ListsLookups reports whether the filter, which may be nil, lets out only the queries that it lists.
+// AcceptsByAddress reports whether the rule accepts more than $nameservers, and has no hosts and no Services.
+func (r FilterRule) AcceptsByAddress() bool {
+	return r.Action == Accept && !r.ByName() && !slices.Equal(r.To, []Address{{Variable: Nameservers}})
+}
+
+// ListsLookups reports whether an egress filter, which may be nil, lets out only the queries that it lists.
 func (f *Filter) ListsLookups() bool {
 	if f == nil || f.Lookups != "" {
 		return f != nil && f.Lookups == ListedLookups
 	}
 	denies := f.Default == Drop || f.Default == Reject
-	return denies && slices.ContainsFunc(f.Rules, func(r FilterRule) bool { return len(r.Hosts) > 0 })
+	// An audit that accepts no more than DNS is there to find the names, and so those that are only looked up too.
+	discovers := f.Audits() && !slices.ContainsFunc(f.Rules, FilterRule.AcceptsByAddress)
+	return denies && (discovers || slices.ContainsFunc(f.Rules, func(r FilterRule) bool { return len(r.Hosts) > 0 }))
 }
 
 // NeedsAgent reports whether the Spec has hosts, Services, listed look-ups or a filter that audits.
@@ -146,8 +153,8 @@ func (p *Plan) Services() []ServiceName {
 	return slices.Compact(names)
 }
 
-// NeedsAgentervers reports whether a firewall rule depends on $nameservers, as one with hosts or Services does.
-func (s *Spec) NeedsAgentervers() bool {
+// UsesNameservers reports whether a firewall rule depends on $nameservers, as one with hosts or Services does.
+func (s *Spec) UsesNameservers() bool {
 	isNameservers := func(a Address) bool { return a.Variable == Nameservers }
 	for _, list := range s.ruleLists() {
 		for _, r := range list.rules {

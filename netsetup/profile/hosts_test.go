@@ -43,6 +43,8 @@ func TestLookUpsAreListedWhereHostsMeetADefaultThatDenies(t *testing.T) {
 		"default: reject, lookups: any, rules: [{action: accept, hosts: [a.test]}]": false,
 		"rules: [{action: accept, hosts: [a.test]}, {action: drop, ports: [443]}]":  false,
 		"default: drop, rules: [{action: accept, services: [db]}]":                  false,
+		"mode: audit, default: drop":                                                true,
+		"mode: audit, default: drop, rules: [{action: accept, to: [10.0.0.0/8]}]":   false,
 		"lookups: listed": true,
 	} {
 		spec, err := ParseSpec([]byte("filter: {egress: {" + filter + "}}"))

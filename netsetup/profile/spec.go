@@ -101,7 +101,7 @@ type Filter struct {
 	// Probes, for ingress only, passes the kubelet's probes. It is true if left out.
 	Probes *bool `json:"probes,omitempty"`
 	// Lookups, for egress only, says which DNS queries may leave: listed or any. Left out, it
-	// is listed if a rule has hosts and the default denies, and any otherwise.
+	// is listed if the default denies and a rule has hosts, or an audit accepts no address. Otherwise it is any.
 	Lookups Lookups `json:"lookups,omitempty"`
 	// AlsoResolve lists names that may be looked up under listed. It grants no traffic.
 	AlsoResolve []Host `json:"alsoResolve,omitempty"`

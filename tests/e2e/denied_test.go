@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podplumb/podplumb/internal/health"
@@ -159,4 +160,23 @@ func TestAScanFloodsNeitherTheAPIServerNorTheEvents(t *testing.T) {
 	if got := writes() - before; got > 1+int64(time.Since(began).Seconds()) || events > 6 {
 		t.Errorf("%d writes and %d Events in %s", got, events, time.Since(began))
 	}
+}
+
+func TestAJobsLastFlowIsLearned(t *testing.T) {
+	t.Parallel()
+	underEachDelivery(t, func(t *testing.T, kind delivery.Kind) {
+		ns := installFor(t, kind).Namespace(t)
+		name, _ := namedHost(t, ns, "upload")
+		job := restrict(testcluster.AppPod("job", "podplumb.io/egress-mode", "audit"))
+		job.Spec.RestartPolicy = corev1.RestartPolicyNever
+		job.Spec.Containers[0].Command = []string{"sh", "-c", "until nc -z 127.0.0.1 1234; do sleep 0.1; done; nslookup -type=txt only." + ns.Name + ".test; probe connect " + name + " 8080"}
+		pod := ns.Start(job)
+		awaitOutput(t, func() testcluster.Result { return cluster.Podplumb(t, "denied", "job", "-n", ns.Name) }, "Nothing has been denied")
+		if err := pod.Network().Do(func() error { return probe.Serve(t.Context(), "127.0.0.1:1234") }); err != nil {
+			t.Fatal(err)
+		}
+		ns.Kubectl("wait", "pod/job", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=5m").OK()
+		awaitOutput(t, func() testcluster.Result { return cluster.Podplumb(t, "learn", "job", "-n", ns.Name) },
+			"hosts: ["+name+"]", "alsoResolve: [only."+ns.Name+".test]")
+	})
 }

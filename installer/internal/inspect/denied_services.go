@@ -72,7 +72,7 @@ func findServices(ctx context.Context, c *kube.Client, namespace string, byAddre
 	slicesOf := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.EndpointSlices(namespace).List(ctx, options)
 	})
-	return slicesOf.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	err = slicesOf.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		slice := object.(*discoveryv1.EndpointSlice)
 		name := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
 		for _, endpoint := range slice.Endpoints {
@@ -86,6 +86,17 @@ func findServices(ctx context.Context, c *kube.Client, namespace string, byAddre
 		}
 		return nil
 	})
+	// A name can lead to a port that its Service does not declare, and which a rule with services would not open.
+	for _, flows := range byAddress {
+		for _, flow := range flows {
+			_, listed := ports[flow.Service]
+			own, _, _ := strings.Cut(flow.Name, ".svc.")
+			if ofEndpoint := strings.Count(own, ".") > 1; err == nil && flow.Name != "" && !named[flow] && (listed || ofEndpoint) {
+				flow.Service = ""
+			}
+		}
+	}
+	return err
 }
 
 // servicePort gives the Service's port that leads to a flow's, or 0.

@@ -10,7 +10,7 @@ import (
 func (l *linter) audits(spec *profile.Spec) {
 	for _, direction := range spec.Audited() {
 		filter := *spec.Filter.Of(direction)
-		if !denies(filter.Default) && !filter.ListsLookups() && !slices.ContainsFunc(filter.Rules, func(r profile.FilterRule) bool { return denies(r.Action) }) {
+		if !denies(filter.Default) && filter.Lookups != profile.ListedLookups && !slices.ContainsFunc(filter.Rules, func(r profile.FilterRule) bool { return denies(r.Action) }) {
 			l.warn("spec.filter."+direction+".mode", "records nothing, since this filter would deny nothing: add \"default: reject\"")
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/podplumb/podplumb/internal/wire/podstatus"
 	"github.com/podplumb/podplumb/netsetup/internal/apply"
 	"github.com/podplumb/podplumb/netsetup/internal/hosts"
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // Config says what an agent keeps in force.
@@ -80,15 +81,18 @@ func Run(ctx context.Context, config Config) error {
 		defer socket.close()
 	}
 
-	ctx, cancel := context.WithCancel(ctx)
+	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel()
-	defer close(a.stopped)
+	stop := sync.OnceFunc(func() { close(a.stopped) })
+	defer stop()
+	ctx, endLoop := context.WithCancel(ctx)
+	defer endLoop()
 
 	l := &loop{
 		agent: a, namespace: namespace, resync: config.Resync, sysctlResync: config.SysctlResync, settled: config.Settled,
-		memoryLimit: config.MemoryLimit, saved: saved{dir: config.SavedDir}, learned: learned,
+		memoryLimit: config.MemoryLimit, saved: saved{dir: config.SavedDir}, learned: learned, refusedServices: map[profile.ServiceName]error{},
 	}
 	defer l.close()
 	if err := l.start(ctx, config.Goal); err != nil {
@@ -106,9 +110,14 @@ func Run(ctx context.Context, config Config) error {
 		})
 	}
 	if follow := config.Follow; follow != nil {
-		background.Go(func() { follow(ctx, a) })
+		background.Go(func() { follow(following, a) })
 	}
 	l.run(ctx)
+	stop()
+	l.flushDenied()
+	if config.Follow != nil && !config.NoSocket {
+		<-time.After(time.Until(l.collector.published.Add(lastReport)))
+	}
 	l.namespace.Log.Infof("stopping, and leaving everything in force")
 	return nil
 }

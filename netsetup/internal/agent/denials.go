@@ -16,6 +16,8 @@ const (
 	collectGap = 2 * time.Second
 	// countsGap is the least time between records that differ only in their counts.
 	countsGap = 10 * time.Second
+	// lastReport is how long an agent that is stopping gives its stream to send new flows, which a Job has until its end.
+	lastReport = 500 * time.Millisecond
 )
 
 // collector is the loop's part in the record of denied flows.
@@ -43,6 +45,24 @@ func (a *Agent) CollectDenied(ctx context.Context) (record *denied.Record, err e
 		return err
 	})
 	return record, err
+}
+
+// FlushDenied publishes at once any flows that are new, and reports whether there were any.
+func (a *Agent) FlushDenied(ctx context.Context) (news bool) {
+	_ = a.do(ctx, func(_ context.Context, l *loop) error { // an agent that has stopped has flushed them
+		news = l.flushDenied()
+		return nil
+	})
+	return news
+}
+
+func (l *loop) flushDenied() bool {
+	change, _ := l.namespace.CollectDenials() // the regular collection logs a failure
+	news := max(l.collector.unpublished, change) == denials.News
+	if news {
+		l.publishDenied(time.Now())
+	}
+	return news
 }
 
 // collectIfDue says when to call it again.

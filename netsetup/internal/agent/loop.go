@@ -28,14 +28,16 @@ const (
 
 // loop is the part of an agent that one goroutine owns.
 type loop struct {
-	collector    collector
-	agent        *Agent
-	namespace    *apply.Namespace
-	resync       time.Duration
-	sysctlResync time.Duration
-	settled      func()
-	memoryLimit  int64
-	saved        saved
+	// refusedServices says why the latest news of each is not in force.
+	refusedServices map[profile.ServiceName]error
+	collector       collector
+	agent           *Agent
+	namespace       *apply.Namespace
+	resync          time.Duration
+	sysctlResync    time.Duration
+	settled         func()
+	memoryLimit     int64
+	saved           saved
 
 	routes     *routing.Watcher
 	watched    *firewall.Firewall
@@ -161,13 +163,10 @@ func (l *loop) publish(goal apply.Goal) {
 		}
 	}
 	services := l.namespace.Services()
-	changed := !slices.Equal(services, l.agent.Services())
 	l.agent.edit(func(status *podstatus.Agent) {
 		l.agent.sources = goal.Sources
 		l.agent.services = services
-		if changed {
-			status.ServiceError = ""
-		}
+		status.ServiceError = l.serviceError()
 		status.Sources = described
 		status.NeedsRestart = needsRestart
 		status.Auditing = apply.Auditing(goal.Plan)

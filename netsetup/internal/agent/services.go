@@ -3,8 +3,8 @@
 package agent
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,19 +34,29 @@ func (a *Agent) SetServices(ctx context.Context, news []payload.Service) {
 
 // setServices tries all the news together, and then each alone, so that one Service that is too large holds back no other.
 func (l *loop) setServices(ctx context.Context, news []payload.Service) {
-	err := l.applyServices(ctx, news)
-	if err != nil && len(news) > 1 {
-		err = nil
-		for i := range news {
-			err = cmp.Or(l.applyServices(ctx, news[i:i+1]), err)
+	together := l.applyServices(ctx, news)
+	for i, service := range news {
+		err := together
+		if err != nil && len(news) > 1 {
+			err = l.applyServices(ctx, news[i:i+1])
+		}
+		delete(l.refusedServices, service.Name)
+		if err != nil && ctx.Err() == nil {
+			l.namespace.Log.Errorf("cannot follow the Service %s: %v", service.Name, err)
+			l.refusedServices[service.Name] = err
 		}
 	}
-	if err != nil && ctx.Err() == nil {
-		l.namespace.Log.Errorf("cannot follow a Service: %v", err)
-		l.agent.edit(func(status *podstatus.Agent) {
-			status.ServiceError = "a Service has changed, and its earlier addresses stay: " + err.Error()
-		})
+	l.agent.edit(func(status *podstatus.Agent) { status.ServiceError = l.serviceError() })
+}
+
+// serviceError says why the pod does not have all of some Service, or is empty.
+func (l *loop) serviceError() string {
+	for _, service := range l.namespace.Services() {
+		if err := l.refusedServices[service.Name]; err != nil {
+			return fmt.Sprintf("the Service %s has changed, and its earlier addresses stay: %v", service.Name, err)
+		}
 	}
+	return l.namespace.ServiceProblem()
 }
 
 func (l *loop) applyServices(ctx context.Context, news []payload.Service) error {

@@ -105,7 +105,7 @@ func (n *Namespace) check(ctx context.Context, goal Goal, known facts.Facts) err
 	if err := n.checkDenies(goal, known); err != nil || n.Check == nil {
 		return err
 	}
-	return n.Check(goal.Plan, payload.SizeOfServices(known.Services), func() bool { return n.usesIPTables(ctx, goal.Plan) })
+	return n.Check(goal.Plan, known.Services, func() bool { return n.usesIPTables(ctx, goal.Plan) })
 }
 
 // setRules is atomic.

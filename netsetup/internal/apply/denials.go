@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/podplumb/podplumb/internal/wire/denied"
@@ -36,8 +37,13 @@ func (n *Namespace) followDenials(fresh bool) {
 // RecordsDenials reports whether CollectDenials has anything to do.
 func (n *Namespace) RecordsDenials() bool { return n.recorder != nil && n.recorder.Active() }
 
+// collecting keeps a daemon's pods, which are all due at once, from each taking a megabyte at the same time.
+var collecting sync.Mutex
+
 // CollectDenials brings the record up to date, and says how much it has gained since the last call.
 func (n *Namespace) CollectDenials() (denials.Change, error) {
+	collecting.Lock()
+	defer collecting.Unlock()
 	readErr := n.readDenials()
 	change, saveErr := n.recorder.Save()
 	return change, cmp.Or(readErr, saveErr)

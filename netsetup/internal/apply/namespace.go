@@ -44,7 +44,7 @@ type Options struct {
 	// GuardSource, if set, says whether a plan needs the rule against forged sources.
 	GuardSource func(*profile.Plan) bool
 	// Check, if set, may refuse a plan before any of it is applied. usesIPTables can take some milliseconds.
-	Check func(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error
+	Check func(plan *profile.Plan, services []payload.Service, usesIPTables func() bool) error
 	// FollowsServices says that a server will tell where Services lead.
 	FollowsServices bool
 	// Hosts is set for the process that reads the DNS packets. Its Dir and Log are filled in.

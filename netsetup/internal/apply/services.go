@@ -62,6 +62,16 @@ func (n *Namespace) Services() (followed []agentapi.ServiceVersion) {
 	return followed
 }
 
+// ServiceProblem says why the server has left out some of a Service that the last apply needs, or is empty.
+func (n *Namespace) ServiceProblem() string {
+	for _, service := range n.state.Facts.Services {
+		if service.Problem != "" {
+			return fmt.Sprintf("the Service %s: %s", service.Name, service.Problem)
+		}
+	}
+	return ""
+}
+
 // addServices adds to a report the Services that the rules name.
 func addServices(w *wanted, known *facts.Facts, report *podstatus.Report) {
 	for _, name := range w.services {
@@ -89,7 +99,7 @@ func addServices(w *wanted, known *facts.Facts, report *podstatus.Report) {
 
 // dependsOnTranslations is true of a source that uses $nameservers, or may deny a Service's address.
 func dependsOnTranslations(source profile.Source) bool {
-	return source.Spec.NeedsAgentervers() || lint.HasAddressDenies(source.Spec)
+	return source.Spec.UsesNameservers() || lint.HasAddressDenies(source.Spec)
 }
 
 // findTranslations asks the kernel where queries for the resolvers really go. It leaves out what the server has told of.

@@ -11,13 +11,9 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// These bound the kernel's memory for one namespace's denied flows, at about 10 MB, and the time of a repair.
-const (
-	// Past ownRecords, the rules of a filter share one record for each verdict.
-	ownRecords = 16
-	// With up to fewRecords, each holds largeRecord flows in a family.
-	fewRecords, largeRecord, smallRecord = 24, 1024, 128
-)
+// ownRecords bounds the rules that are recorded apart, and so the time of a repair. Past it, the rules of a filter
+// share one record for each verdict.
+const ownRecords = 16
 
 // verdict gives the action of a filter's rule, or with a nil rule that of its default.
 func (c *compiler) verdict(stage ruleset.Stage, from ruleset.Origin, filter *profile.Filter, rule *profile.FilterRule) ruleset.Action {
@@ -55,12 +51,16 @@ func (c *compiler) verdict(stage ruleset.Stage, from ruleset.Origin, filter *pro
 	return action
 }
 
-// sizeRecords comes once all are known.
+// sizeRecords shares about 2,000 flows of each family out. It has few steps, since a new size makes new sets.
 func (c *compiler) sizeRecords() {
 	for _, record := range c.records {
-		record.Size = largeRecord
-		if len(c.records) > fewRecords {
-			record.Size = smallRecord
+		switch {
+		case len(c.records) <= 2:
+			record.Size = 1024
+		case len(c.records) <= 8:
+			record.Size = 256
+		default:
+			record.Size = 64
 		}
 	}
 }

@@ -110,9 +110,15 @@ func (l *learner) change(apply func(map[string][]netip.Addr) error, all members)
 	if !errors.Is(err, syscall.ENOENT) {
 		return err
 	}
+	// A refused transaction can take milliseconds, and a packet waits. The apply's own Fill does what this leaves.
+	deadline := time.Now().Add(time.Second)
 	for set, addresses := range all {
-		if err := apply(members{set: addresses}); err != nil && !errors.Is(err, syscall.ENOENT) {
+		err := apply(members{set: addresses})
+		if err != nil && !errors.Is(err, syscall.ENOENT) {
 			return err
+		}
+		if time.Now().After(deadline) {
+			break
 		}
 	}
 	return nil

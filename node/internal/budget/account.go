@@ -2,6 +2,7 @@ package budget
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -47,15 +48,23 @@ func (b *Budget) Open(namespace string) *Account { return &Account{budget: b, na
 const raiseLimit = "make the profile smaller, or ask an admin to raise the memory in --daemon-limits"
 
 // Charge replaces what the pod is charged by what a plan takes, or refuses the plan and changes nothing.
-func (a *Account) Charge(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error {
-	var required footprint
-	tenant := footprint{Size: services}
+func (a *Account) Charge(plan *profile.Plan, services []payload.Service, usesIPTables func() bool) error {
+	var required, tenant footprint
+	var requiredServices []profile.ServiceName
 	for _, source := range plan.Sources {
 		if source.Required {
 			required.add(source.Spec)
+			requiredServices = source.Spec.Services()
 		} else {
 			tenant.add(source.Spec)
 		}
+	}
+	for i, service := range services {
+		payer := &tenant
+		if slices.Contains(requiredServices, service.Name) {
+			payer = &required
+		}
+		payer.Size = payer.Plus(payload.SizeOfServices(services[i : i+1]))
 	}
 	b := a.budget
 	if b.limit == 0 {

@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -35,7 +36,7 @@ func fill(t *testing.T, b *Budget, namespace string, plan *profile.Plan) (accoun
 	t.Helper()
 	for range 1000 {
 		account := b.Open(namespace)
-		if err := account.Charge(plan, payload.Size{}, onNFTables); err != nil {
+		if err := account.Charge(plan, nil, onNFTables); err != nil {
 			return accounts, err.Error()
 		}
 		accounts = append(accounts, account)
@@ -57,11 +58,11 @@ func TestOneNamespaceCannotTakeWhatOthersNeed(t *testing.T) {
 		t.Errorf("got %s", refusal)
 	}
 	for name, plan := range map[string]*profile.Plan{"an ordinary pod": planOf(t, 100, false), "a required profile": planOf(t, 10_000, true)} {
-		if err := b.Open("first").Charge(plan, payload.Size{}, onNFTables); err != nil {
+		if err := b.Open("first").Charge(plan, nil, onNFTables); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if err := first[0].Charge(large, payload.Size{}, onNFTables); err != nil {
+	if err := first[0].Charge(large, nil, onNFTables); err != nil {
 		t.Errorf("an edit that takes no more: %v", err)
 	}
 	first[0].Reset(Held{})
@@ -72,11 +73,11 @@ func TestOneNamespaceCannotTakeWhatOthersNeed(t *testing.T) {
 
 func TestAnApplyThatWouldNotFitIsRefused(t *testing.T) {
 	account, plan := New(limit).Open("tenant"), planOf(t, 20_000, false)
-	err := account.Charge(plan, payload.Size{}, func() bool { return true })
+	err := account.Charge(plan, nil, func() bool { return true })
 	if err == nil || !strings.Contains(err.Error(), "--daemon-limits") || account.Held() != (Held{}) {
 		t.Errorf("on iptables: got %v, and a charge of %+v", err, account.Held())
 	}
-	if err := account.Charge(plan, payload.Size{}, onNFTables); err != nil {
+	if err := account.Charge(plan, nil, onNFTables); err != nil {
 		t.Errorf("on nftables: %v", err)
 	}
 }
@@ -94,4 +95,17 @@ func TestLargeWorkWaitsOnlyForLargeWork(t *testing.T) {
 			return nil
 		})
 	})
+}
+
+func TestARequiredProfilesServicesAreNotChargedToTheTenant(t *testing.T) {
+	spec, err := profile.ParseSpec([]byte("filter: {egress: {rules: [{action: accept, services: [shared/db]}]}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	account := New(limit).Open("tenant")
+	db := payload.Service{Name: "shared/db", Ports: []payload.ServicePort{{Endpoints: make([]netip.AddrPort, 4000)}}}
+	err = account.Charge(&profile.Plan{Sources: []profile.Source{{Spec: spec, Required: true}}}, []payload.Service{db}, onNFTables)
+	if held := account.Held(); err != nil || held.tenant != 0 || held.required == 0 {
+		t.Errorf("%+v, %v", held, err)
+	}
 }

@@ -67,7 +67,7 @@ func (w *worker) prepareDir() error {
 }
 
 // check sees each plan before it is applied, whether it is the pod's first, an edit, or one saved before a reboot.
-func (w *worker) check(plan *profile.Plan, services payload.Size, usesIPTables func() bool) error {
+func (w *worker) check(plan *profile.Plan, services []payload.Service, usesIPTables func() bool) error {
 	if w.sandbox.OwnUsers {
 		if what := delivery.InsideUserNamespaceOnly(plan, usesIPTables); what != "" {
 			return errors.Errorf("with hostUsers: false, %s can be set only from inside the pod: use podplumb.io/delivery: containers", what)
@@ -130,5 +130,7 @@ func (a appliedOnce) Snapshot(ctx context.Context) (*podstatus.Report, error) {
 }
 
 func (appliedOnce) Denied() *denied.Record { return nil }
+
+func (appliedOnce) FlushDenied(context.Context) bool { return false }
 
 func (appliedOnce) SetUpdateError(string) {}

@@ -77,6 +77,12 @@ func (w *worker) follow(agent liveedit.Agent) {
 	for {
 		select {
 		case <-w.ctx.Done():
+			// A Job has new flows until its end.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), time.Second)
+			defer cancel()
+			if stream != nil && (agent.FlushDenied(ctx) || reporter.OwesDenied()) {
+				_, _ = reporter.Report(ctx, send) // there is no later try
+			}
 			return
 		case <-replaced:
 			stream, replaced = w.set.currentStream()

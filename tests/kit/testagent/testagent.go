@@ -123,3 +123,6 @@ func (a *Agent) Denied() *denied.Record {
 	defer a.mu.Unlock()
 	return a.Record
 }
+
+// FlushDenied finds nothing new.
+func (*Agent) FlushDenied(context.Context) bool { return false }

@@ -39,7 +39,7 @@ func (d *decision) fitSocketLB() error {
 }
 
 func (d *decision) usesNameservers() bool {
-	return slices.ContainsFunc(d.plan.Sources, func(s profile.Source) bool { return s.Spec.NeedsAgentervers() })
+	return slices.ContainsFunc(d.plan.Sources, func(s profile.Source) bool { return s.Spec.UsesNameservers() })
 }
 
 // findServices reads those that the pod's first connections need. The check of a final pod takes what the mutation has

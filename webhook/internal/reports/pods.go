@@ -48,6 +48,7 @@ type Pods struct {
 
 	mu          sync.Mutex
 	connections map[cache.ObjectName]*Connection
+	denialsIn   map[string]*rate.Limiter
 	// waitingBytes is the size of all details and records that have yet to be written.
 	waitingBytes int
 }
@@ -77,7 +78,7 @@ func NewPods(config *rest.Config, install names.Install, self string, alive func
 		client: client.Resource(health.PodReports), labels: install.Labels(names.Agent), self: self, alive: alive,
 		queue:   watchcache.NewQueue[cache.ObjectName]("the PodReport", podWritesPerSecond),
 		details: rate.NewLimiter(detailWritesPerSecond, 10*detailWritesPerSecond), seed: maphash.MakeSeed(),
-		denials:     rate.NewLimiter(deniedWritesPerSecond, deniedBurst),
+		denials: rate.NewLimiter(deniedWritesPerSecond, deniedBurst), denialsIn: map[string]*rate.Limiter{},
 		connections: map[cache.ObjectName]*Connection{},
 	}
 	p.stored, err = follow[health.PodReport](p.client, p.touch)
@@ -159,8 +160,22 @@ func (c *Connection) setDetails(details *health.Details) {
 	}
 }
 
-// Close notes that the stream has ended.
+// Close notes that the stream has ended. A pod's last denied flows are written first.
 func (c *Connection) Close() {
+	p := c.pods
+	p.mu.Lock()
+	waits := c.denied.record != nil
+	c.denied.due = time.Time{}
+	p.mu.Unlock()
+	if waits {
+		p.touch(c.name)
+		time.AfterFunc(2*podGap, c.end)
+	} else {
+		c.end()
+	}
+}
+
+func (c *Connection) end() {
 	p := c.pods
 	p.mu.Lock()
 	c.setDetails(nil)

@@ -175,17 +175,17 @@ func (l *learner) wanted() (flows []denied.Flow) {
 		l.note("Left out, since a rule denies them on purpose: %s", count(byRule, "flow"))
 	}
 	if misses > 0 {
-		l.note("Left out, since they come from the search list or had no address: %s", count(misses, "look-up"))
+		l.note("Left out, since they come from the search list: %s", count(misses, "look-up"))
 	}
 	return flows
 }
 
 // isSearchMiss is also true of a name that is another of the record's with more labels after it.
 func (l *learner) isSearchMiss(lookup denied.Flow) bool {
-	if lookup.Audit || lookup.SearchMiss {
-		return !lookup.Address.IsValid() // an audited query has had its answer
+	if lookup.Address.IsValid() { // which only an audited query can have had
+		return false
 	}
-	return slices.ContainsFunc(l.Record.Flows, func(other denied.Flow) bool {
+	return lookup.SearchMiss || slices.ContainsFunc(l.Record.Flows, func(other denied.Flow) bool {
 		return other.Name != "" && strings.HasPrefix(lookup.Name, other.Name+".")
 	})
 }

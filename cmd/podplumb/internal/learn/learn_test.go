@@ -114,3 +114,13 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestANameThatIsOnlyLookedUpCanStillBe(t *testing.T) {
+	flows := []denied.Flow{audited("egress", "tcp", "203.0.113.1:443", "api.example.com")}
+	for _, name := range []string{"api.example.com", "api.example.com.corp.test", "_db._tcp.example.net"} {
+		flows = append(flows, denied.Flow{Filter: flows[0].Filter, Proto: denied.Lookup, Name: name, Rule: "filter.egress.lookups"})
+	}
+	if text, _ := learned(t, Input{}, flows...); !strings.Contains(text, "alsoResolve: [_db._tcp.example.net]") {
+		t.Errorf("got\n%s", text)
+	}
+}

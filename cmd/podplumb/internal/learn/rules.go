@@ -71,13 +71,13 @@ func (l *learner) widened(n need) need {
 
 // learnLookups lets out the names that the app asks for and no rule has.
 func (l *learner) learnLookups(before, next, added *profile.Filter, flows []denied.Flow) {
-	byAddress := func(r profile.FilterRule) bool {
-		return r.Action == profile.Accept && !r.ByName() && !slices.Equal(r.To, []profile.Address{{Variable: profile.Nameservers}})
-	}
-	if before != nil && !before.ListsLookups() && next.ListsLookups() && slices.ContainsFunc(before.Rules, byAddress) {
+	if before != nil && !before.ListsLookups() && next.ListsLookups() && slices.ContainsFunc(before.Rules, profile.FilterRule.AcceptsByAddress) {
 		next.Lookups = profile.AnyLookups
 		added.Lookups = next.Lookups
 		l.note("Every look-up may leave, since the names behind the earlier rules' addresses are not known. To see them, audit with lookups: listed")
+	}
+	if !next.ListsLookups() {
+		return
 	}
 	listed := slices.Clone(next.AlsoResolve)
 	for _, rule := range next.Rules {

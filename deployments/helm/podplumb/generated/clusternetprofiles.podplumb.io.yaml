@@ -730,8 +730,9 @@ spec:
                         x-kubernetes-int-or-string: true
                       lookups:
                         description: 'Lookups, for egress only, says which DNS queries
-                          may leave: listed or any. Left out, it is listed if a rule
-                          has hosts and the default denies, and any otherwise.'
+                          may leave: listed or any. Left out, it is listed if the
+                          default denies and a rule has hosts, or an audit accepts
+                          no address. Otherwise it is any.'
                         format: int-or-string
                         nullable: true
                         type: string
@@ -1124,8 +1125,9 @@ spec:
                         x-kubernetes-int-or-string: true
                       lookups:
                         description: 'Lookups, for egress only, says which DNS queries
-                          may leave: listed or any. Left out, it is listed if a rule
-                          has hosts and the default denies, and any otherwise.'
+                          may leave: listed or any. Left out, it is listed if the
+                          default denies and a rule has hosts, or an audit accepts
+                          no address. Otherwise it is any.'
                         format: int-or-string
                         nullable: true
                         type: string
@@ -1518,8 +1520,9 @@ spec:
                         x-kubernetes-int-or-string: true
                       lookups:
                         description: 'Lookups, for egress only, says which DNS queries
-                          may leave: listed or any. Left out, it is listed if a rule
-                          has hosts and the default denies, and any otherwise.'
+                          may leave: listed or any. Left out, it is listed if the
+                          default denies and a rule has hosts, or an audit accepts
+                          no address. Otherwise it is any.'
                         format: int-or-string
                         nullable: true
                         type: string
