@@ -169,7 +169,7 @@ func TestAJobsLastFlowIsLearned(t *testing.T) {
 		name, _ := namedHost(t, ns, "upload")
 		job := restrict(testcluster.AppPod("job", "podplumb.io/egress-mode", "audit"))
 		job.Spec.RestartPolicy = corev1.RestartPolicyNever
-		job.Spec.Containers[0].Command = []string{"sh", "-c", "until nc -z 127.0.0.1 1234; do sleep 0.1; done; nslookup -type=txt only." + ns.Name + ".test; probe connect " + name + " 8080"}
+		job.Spec.Containers[0].Command = []string{"sh", "-c", "until probe dial tcp/127.0.0.1:1234 | grep -q answered; do sleep 0.1; done; nslookup -type=txt only." + ns.Name + ".test; probe connect " + name + " 8080"}
 		pod := ns.Start(job)
 		awaitOutput(t, func() testcluster.Result { return cluster.Podplumb(t, "denied", "job", "-n", ns.Name) }, "Nothing has been denied")
 		if err := pod.Network().Do(func() error { return probe.Serve(t.Context(), "127.0.0.1:1234") }); err != nil {

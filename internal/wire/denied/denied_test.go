@@ -32,7 +32,7 @@ lock filter.egress is only auditing: it denies nothing.
 func TestWhatDoesNotFitGoesIntoTheOverflow(t *testing.T) {
 	record := Record{Version: Version}
 	for i := range MaxFlows {
-		record.Flows = append(record.Flows, Flow{Name: fmt.Sprint(i, strings.Repeat(`\001`, 250)), Packets: 1})
+		record.Flows = append(record.Flows, Flow{Filter: Filter{Direction: "egress"}, Name: fmt.Sprint(i, strings.Repeat(`\001`, 250)), Packets: 1})
 	}
 	text := record.Encode()
 	got, err := Decode(text)

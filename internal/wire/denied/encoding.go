@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // Encode gives a pod's record as JSON of at most MaxBytes. The oldest flows go into the overflow if need be. It gives
@@ -48,6 +50,9 @@ func Decode(data []byte) (*Record, error) {
 	}
 	for i := range r.Flows {
 		f := &r.Flows[i]
+		if new(profile.Filters).Of(f.Direction) == nil {
+			return nil, errors.Errorf("flows[%d].direction: %q is not egress, ingress or forward", i, f.Direction)
+		}
 		f.Address = f.Address.WithZone("")
 		escape(&f.Direction, &f.Source, &f.Proto, &f.Name, &f.Service, &f.Rule, &f.Verdict)
 		for j := range f.Aliases {

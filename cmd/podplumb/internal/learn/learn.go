@@ -159,7 +159,7 @@ func (l *learner) base() profile.Source {
 
 // wanted gives the source's flows, but for those that a rule was written to deny.
 func (l *learner) wanted() (flows []denied.Flow) {
-	var byRule, misses int
+	var byRule, misses, unnamable int
 	for _, flow := range l.Record.Flows {
 		switch {
 		case flow.Source != l.Source:
@@ -167,6 +167,8 @@ func (l *learner) wanted() (flows []denied.Flow) {
 			byRule++
 		case flow.Proto == denied.Lookup && l.isSearchMiss(flow):
 			misses++
+		case flow.Proto != denied.Lookup && !canBeNamed(flow):
+			unnamable++
 		default:
 			flows = append(flows, flow)
 		}
@@ -177,7 +179,15 @@ func (l *learner) wanted() (flows []denied.Flow) {
 	if misses > 0 {
 		l.note("Left out, since they come from the search list: %s", count(misses, "look-up"))
 	}
+	if unnamable > 0 {
+		l.note("Left out, since no rule can name their protocol, address or port: %s", count(unnamable, "flow"))
+	}
 	return flows
+}
+
+func canBeNamed(flow denied.Flow) bool {
+	var proto profile.Protocol
+	return proto.UnmarshalText([]byte(flow.Proto)) == nil && flow.Address.IsValid() && proto.HasPorts() == (flow.Port != 0)
 }
 
 // isSearchMiss is also true of a name that is another of the record's with more labels after it.

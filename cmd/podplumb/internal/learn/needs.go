@@ -44,9 +44,7 @@ func (n need) port() uint16 {
 
 func (l *learner) needsOf(flow denied.Flow) (needs []need) {
 	n := need{flow: flow}
-	if n.proto.UnmarshalText([]byte(flow.Proto)) != nil || !flow.Address.IsValid() || n.proto.HasPorts() && flow.Port == 0 {
-		return nil // such as a packet to port 0, which no rule can name
-	}
+	_ = n.proto.UnmarshalText([]byte(flow.Proto)) // canBeNamed has tried it
 	if flow.Direction == "egress" {
 		var service profile.ServiceName
 		switch {
