@@ -76,7 +76,9 @@ func (n *named) stop() {
 	n.agent.Detach()
 	n.agent = nil
 	// A child that another test has just forked holds the queue until its exec.
-	testnet.Eventually(n.t, "the queue is free", func() bool { return n.pod.Run("cat", "/proc/net/netfilter/nfnetlink_queue") == "" })
+	testnet.Eventually(n.t, "the queue is free", func() bool {
+		return n.pod.Run("sh", "-c", "! [ -e $0 ] || cat $0", "/proc/net/netfilter/nfnetlink_queue") == ""
+	})
 }
 
 func (n *named) report() *netsetup.Report {

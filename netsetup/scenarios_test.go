@@ -3,11 +3,14 @@
 package netsetup_test
 
 import (
+	"net"
 	"net/netip"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/podplumb/podplumb/netsetup"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
@@ -132,6 +135,56 @@ func TestScenarioEgressLock(t *testing.T) {
 		w.applyExample("egress-lock")
 		check(testnet.Refused)
 	})
+}
+
+func TestScenarioSandbox(t *testing.T) {
+	onEachBackend(t, func(w *world) {
+		// The node stands in for a Service, the cluster's resolver and a link-local server.
+		w.node.Address("pod", "10.96.0.10/32", "fd00:96::10/128", "169.254.1.1/32")
+		for _, host := range []*testnet.Host{w.node, w.neighbour, w.outside} {
+			host.Serve(testnet.TCP, 53, 80)
+		}
+		config := netsetup.Config{
+			Nameservers: []netip.Prefix{netip.MustParsePrefix("10.96.0.10/32"), netip.MustParsePrefix("fd00:96::10/128")},
+			Pod:         &netsetup.Pod{HostIPs: []netip.Addr{netip.MustParseAddr(ipv4.outside(254)), netip.MustParseAddr(ipv6.outside(254))}},
+		}
+		check := func(private testnet.Outcome) {
+			for _, f := range families {
+				service := f.either("10.96.0.10", "fd00:96::10")
+				w.expect(w.pod, tcp(f.outside(10), 80), testnet.Answered)
+				w.expect(w.pod, tcp(service, 53), testnet.Answered)
+				for _, address := range []string{f.neighbour, f.node, f.outside(254), service, "169.254.1.1"} {
+					w.expect(w.pod, tcp(address, 80), private)
+				}
+			}
+		}
+		check(testnet.Answered)
+		w.succeed(w.target(config).Apply(w.t.Context(), w.parse(w.example("sandbox"))...))
+		check(testnet.Refused)
+	})
+}
+
+func TestScenarioBandwidthLimit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.applyExample("bandwidth-limit")
+	send := func(to *testnet.Host, address string, size int64) time.Duration {
+		var listener net.Listener
+		var conn net.Conn
+		var err error
+		to.Do(func() { listener, err = net.Listen("tcp", at(address, 80)) })
+		w.succeed(err)
+		defer listener.Close()
+		w.pod.Do(func() { conn, err = net.Dial("tcp", at(address, 80)) })
+		w.succeed(err)
+		return testnet.Transfer(t, conn, listener, size)
+	}
+	for _, f := range families {
+		if took := send(w.outside, f.outside(10), 1e6); took < 900*time.Millisecond {
+			t.Errorf("%s: a second's worth took %v", f.name, took)
+		}
+		send(w.neighbour, f.neighbour, 200e6) // at the limit, this would outlast the transfer's deadline
+	}
 }
 
 func TestScenarioTransparentProxy(t *testing.T) {

@@ -25,7 +25,7 @@ func (s *server) connectAgents(profileStore *profiles.Store, namespaceCache *nam
 	if replica != "" {
 		if s.statusWriter, err = profilestatus.New(profilestatus.Config{
 			Cluster: s.Cluster, Install: install, Replica: replica, Delivery: cmp.Or(s.Settings.Delivery, DeliverByContainers),
-			Pods: s.pods, Profiles: profileStore, Namespaces: namespaceCache, Metrics: s.Metrics,
+			Pods: s.pods, Profiles: profileStore, Selectors: s.selectors, Namespaces: namespaceCache, Metrics: s.Metrics,
 		}); err != nil {
 			return err
 		}

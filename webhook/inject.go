@@ -59,7 +59,7 @@ func (c Cluster) parse() (inject.Cluster, error) {
 
 // Inject makes the webhook's decision, with no I/O. The pod is the JSON of a Pod or of a workload's pod template.
 // Sources are the valid NetProfiles of its namespace and the ClusterNetProfiles: it gets those that it names, and
-// one that is Required. An error is the reason for which the webhook would refuse the pod.
+// those that are Required. An error is the reason for which the webhook would refuse the pod.
 func (s Settings) Inject(pod []byte, namespace string, sources []profile.Source) (Injection, error) {
 	return s.InjectIn(Cluster{}, pod, namespace, sources)
 }
@@ -86,8 +86,10 @@ func (s Settings) InjectIn(cluster Cluster, pod []byte, namespace string, source
 	if known.Cluster, err = cluster.parse(); err != nil {
 		return Injection{}, err
 	}
-	if i := slices.IndexFunc(sources, func(s profile.Source) bool { return s.Required }); i >= 0 {
-		known.Required = sources[i].Name
+	for _, source := range sources {
+		if source.Required {
+			known.Required = append(known.Required, source.Name)
+		}
 	}
 	result, err := policy.Decide(view, known)
 	return Injection{Patch: result.Patch, Warnings: result.Warnings.Lines(), Findings: result.Warnings, Needs: result.Needs, NeedsServer: result.NeedsServer}, err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/podplumb/podplumb/webhook/internal/callers"
 	"github.com/podplumb/podplumb/webhook/internal/review"
+	"github.com/podplumb/podplumb/webhook/internal/selectors"
 )
 
 // The routes of the admission port.
@@ -35,6 +36,11 @@ func (s *server) admissionRoutes() http.Handler {
 	review.Handle(mux, gate, routeValidateMislabelled, s.routes.RefuseInMislabelledNamespace)
 	review.Handle(mux, gate, routeValidateDeletion, s.routes.ValidateDeletion)
 	review.Handle(mux, gate, routeValidateExec, s.routes.RefuseExec)
+	review.HandleEach(mux, gate, selectors.MutateRoute, s.routes.MutateRequired)
+	review.HandleEach(mux, gate, selectors.ValidateRoute, s.routes.ValidateRequired)
+	review.HandleEach(mux, gate, selectors.RelabelRoute, s.routes.ValidateRelabelling)
+	review.HandleEach(mux, gate, selectors.ExecRoute, s.routes.RefuseExec)
+	review.Handle(mux, gate, selectors.NamespaceRoute, s.routes.WarnOfReselection)
 	mux.HandleFunc("POST "+routeEcho, callers.Echo)
 	if s.callers != nil {
 		gate.Admit = s.callers.Admit

@@ -29,6 +29,7 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/pods"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/profilestatus"
+	"github.com/podplumb/podplumb/webhook/internal/selectors"
 	"github.com/podplumb/podplumb/webhook/internal/services"
 )
 
@@ -60,6 +61,8 @@ type server struct {
 	agents *agentserver.Server
 	// pods is nil without a cluster. It is not among the caches, since readiness does not wait for it.
 	pods *pods.Index
+	// selectors is nil there too.
+	selectors *selectors.Index
 	// statusWriter is nil in a server that was started by hand, which publishes nothing.
 	statusWriter *profilestatus.Writer
 	// daemonSet is nil whenever statusWriter is.
@@ -182,8 +185,11 @@ func (s *server) connect() error {
 		return err
 	}
 	s.routes.Nodes = nodeCache
+	s.selectors = selectors.NewIndex(profileStore, s.Namespace)
+	s.routes.Selectors = s.selectors
 	s.caches = []cache{
 		{"profiles", profileStore.Run, profileStore.Synced},
+		{"profiles' selectors", s.selectors.Run, s.selectors.Synced},
 		{"namespaces and LimitRanges", namespaceCache.Run, namespaceCache.Synced},
 		{"nodes", nodeCache.Run, nodeCache.Synced},
 	}

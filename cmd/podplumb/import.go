@@ -18,24 +18,31 @@ import (
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "import -f FILE",
+		Use:   "import -f FILE [-- ARGUMENT...]",
 		Short: "Turn an init script or iptables-save text into a profile",
 		Long: `Print a NetProfile that does what a script does with iptables, ip6tables, ipset,
-sysctl and ip. The input may also be iptables-save text, or a manifest whose
-init container holds the script. Nothing is run.
+sysctl, ip, tc and ethtool. The input may also be iptables-save text, a WireGuard
+configuration, or a manifest whose init container holds the script. The words
+after -- are the script's arguments. Nothing is run.
 
 Each line that is not carried over as it stands is listed on standard error,
 with the reason. Read that list before you rely on the profile. If a line that
 stops traffic is left out, the last line says so, and the exit status is 1.`,
 		Example: `  podplumb import -f deployment.yaml > profile.yaml
   kubectl exec POD -- sh -c 'iptables-save; ip6tables-save' | podplumb import -f - --name web`,
-		Args: cobra.NoArgs,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() == 0 {
+				return nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
 	}
 	paths := cli.FilesFlag(cmd, "scripts, saved rules or manifests")
 	variables := cmd.Flags().StringArray("set", nil, "`NAME=VALUE` for a variable that the script's text does not decide; repeats")
 	name := cmd.Flags().String("name", "", "the profile's `name` (default: the workload's, or \"imported\")")
 	strict := cmd.Flags().Bool("strict", false, "if a line is left out, print no profile and exit with 1")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	verbose := cmd.Flags().BoolP("verbose", "v", false, "also list the lines that are not needed")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(*paths) == 0 {
 			return cli.Usage(errNoFiles)
 		}
@@ -43,6 +50,9 @@ stops traffic is left out, the last line says so, and the exit status is 1.`,
 			return cli.Usage(errors.Errorf("--name: %q is not a profile's name: use lowercase letters, digits, dots and dashes", *name))
 		}
 		options := importer.Options{Name: *name, Variables: map[string]string{}}
+		if cmd.ArgsLenAtDash() == 0 {
+			options.Arguments = append([]string{}, args...)
+		}
 		for _, variable := range *variables {
 			name, value, ok := strings.Cut(variable, "=")
 			options.Variables[name] = value
@@ -58,16 +68,26 @@ stops traffic is left out, the last line says so, and the exit status is 1.`,
 		if err != nil {
 			return err
 		}
+		if !*verbose {
+			result.Remarks = slices.DeleteFunc(result.Remarks, func(r remark.Remark) bool { return r.Kind == remark.Unneeded })
+		}
 		return printImported(cmd, result, *strict)
 	}
 	return cmd
 }
+
+const importADump = `Little of the script could be followed. Try the rules that it leaves in a running pod:
+    kubectl exec POD -- sh -c 'iptables-save; ip6tables-save' | podplumb import -f -
+Such a dump holds no routes, links or forwarding, so add those yourself.`
 
 func printImported(cmd *cobra.Command, result importer.Result, strict bool) error {
 	leftOut := false
 	for _, r := range result.Remarks {
 		fmt.Fprintln(cmd.ErrOrStderr(), r)
 		leftOut = leftOut || r.Kind == remark.LeftOut
+	}
+	if result.YieldsLittle {
+		fmt.Fprintln(cmd.ErrOrStderr(), importADump)
 	}
 	lost := describeLostDenies(result.LostDenies)
 	var problem string

@@ -104,6 +104,8 @@ func packetFlags(cmd *cobra.Command) *netsetup.Packet {
 	flags.Uint32Var(&p.UID, "uid", 0, "the `ID` of the user that sends an egress packet")
 	flags.Uint32Var(&p.GID, "gid", 0, "the `ID` of the group that sends an egress packet")
 	flags.Uint32Var(&p.Mark, "mark", 0, "the `mark` of the socket that sends an egress packet")
+	flags.Uint32Var(&p.ConnMark, "conn-mark", 0, "the `mark` that its connection has")
+	flags.BoolVar(&p.Socket, "socket", false, "it arrives for a transparent socket that is open already")
 	flags.BoolVar(&p.Reply, "reply", false, "it answers a connection that the other end opened")
 	flags.BoolVar(&p.IPsec, "ipsec", false, "it came out of, or will go into, an IPsec tunnel")
 	cli.Complete(cmd, "proto", "tcp", "udp", "sctp", "icmp")

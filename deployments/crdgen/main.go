@@ -29,7 +29,7 @@ func main() {
 		definition("NetProfile", "nprof", apiextensionsv1.NamespaceScoped, spec,
 			"A NetProfile holds sysctls, firewall rules, NAT, links and routes for the pods of its namespace that name it in the annotation podplumb.io/profile."),
 		definition("ClusterNetProfile", "cnprof", apiextensionsv1.ClusterScoped, spec,
-			"A ClusterNetProfile is a NetProfile for every namespace. A pod names it as cluster/NAME, and a namespace requires it with the label podplumb.io/require."),
+			"A ClusterNetProfile is a NetProfile for every namespace. A pod names it as cluster/NAME. It is required of the pods that its appliesTo selects, and of those of a namespace with the label podplumb.io/require=NAME."),
 		podReports(),
 		namespaceReports(),
 	} {

@@ -87,7 +87,7 @@ func takesBoolean(t types.Type) bool {
 		t = list.Elem()
 	}
 	named, _ := t.(*types.Named)
-	return types.Identical(t, types.Typ[types.Bool]) || named != nil && named.Obj().Name() == "Forwarding"
+	return types.Identical(t, types.Typ[types.Bool]) || named != nil && (named.Obj().Name() == "Forwarding" || named.Obj().Name() == "MarkBits")
 }
 
 func has(t *types.Named, method string) bool {

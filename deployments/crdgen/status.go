@@ -93,6 +93,7 @@ func namespaceReports() *apiextensionsv1.CustomResourceDefinition {
 		"uid": text("UID is the profile's."), "generation": number("Generation is the current one."),
 		"missing": flag("Missing says that there is no such profile."), "invalid": flag("Invalid says that it does not parse."),
 		"outline": anyObject("Outline is what it asks of a pod that has no container of podplumb's. It holds no rule."),
+		"selects": anyObject("Selects is its podSelector, if its appliesTo selects this namespace."),
 	})
 	return reportDefinition("NamespaceReport",
 		"A NamespaceReport is the sign of life of the podplumb install of the same name, for those who can read only this namespace. Only podplumb's server writes it.",

@@ -54,22 +54,126 @@ spec:
             description: Spec says what a pod's network should look like.
             nullable: true
             properties:
-              dnat:
-                description: DNAT rewrites the destination of connections.
+              appliesTo:
+                description: AppliesTo, on a ClusterNetProfile, requires the profile
+                  of the pods that it selects.
+                nullable: true
+                properties:
+                  namespaceSelector:
+                    description: NamespaceSelector may not be empty. It selects kube-system
+                      only by its name, in the label kubernetes.io/metadata.name.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions lists further requirements.
+                        items:
+                          nullable: true
+                          properties:
+                            key:
+                              description: Key is the label's.
+                              format: int-or-string
+                              nullable: true
+                              type: string
+                              x-kubernetes-int-or-string: true
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              format: int-or-string
+                              nullable: true
+                              type: string
+                              x-kubernetes-int-or-string: true
+                            values:
+                              description: Values are for In and NotIn.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                        x-kubernetes-preserve-unknown-fields: true
+                      matchLabels:
+                        description: MatchLabels lists labels that must have these
+                          values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  podSelector:
+                    description: PodSelector narrows the choice to some pods of those
+                      namespaces. Whoever sets a pod's labels decides whether it is
+                      one.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions lists further requirements.
+                        items:
+                          nullable: true
+                          properties:
+                            key:
+                              description: Key is the label's.
+                              format: int-or-string
+                              nullable: true
+                              type: string
+                              x-kubernetes-int-or-string: true
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              format: int-or-string
+                              nullable: true
+                              type: string
+                              x-kubernetes-int-or-string: true
+                            values:
+                              description: Values are for In and NotIn.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                        x-kubernetes-preserve-unknown-fields: true
+                      matchLabels:
+                        description: MatchLabels lists labels that must have these
+                          values.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              conntrack:
+                description: Conntrack puts packets in a zone of connection tracking,
+                  or keeps them out of it, ahead of all other lists.
                 nullable: true
                 properties:
                   inbound:
-                    description: Inbound rules meet connections that arrive from outside.
+                    description: Inbound rules meet packets that arrive from outside,
+                      replies too.
                     items:
                       nullable: true
                       properties:
-                        action:
-                          description: Action is skip, masquerade or snat in the snat
-                            list, and skip, dnat or redirect in the dnat lists.
-                          format: int-or-string
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
                           nullable: true
-                          type: string
-                          x-kubernetes-int-or-string: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -140,6 +244,17 @@ spec:
                             matches.
                           nullable: true
                           properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -232,6 +347,12 @@ spec:
                               nullable: true
                               type: array
                               x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
                                 Only TCP, UDP and SCTP packets match.
@@ -316,6 +437,735 @@ spec:
                           nullable: true
                           type: array
                           x-kubernetes-preserve-unknown-fields: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        sourcePorts:
+                          description: SourcePorts lists source ports and ranges.
+                            Only TCP, UDP and SCTP packets match.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        state:
+                          description: 'State lists conntrack states: new, established,
+                            related, invalid, untracked.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        to:
+                          description: To lists destination addresses, CIDRs and variables
+                            such as $nameservers.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        toLocal:
+                          description: ToLocal asks whether the destination is one
+                            of the pod's own addresses.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        uid:
+                          description: UID lists the user IDs, or ranges, that own
+                            the sending socket.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        untracked:
+                          description: Untracked keeps the packet out of connection
+                            tracking. It then gets no NAT, and is never a reply.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        zone:
+                          description: Zone is a table of connections of its own.
+                            Other packets are in zone 0. A connection's packets need
+                            one zone in both directions.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                    x-kubernetes-preserve-unknown-fields: true
+                  outbound:
+                    description: Outbound rules meet packets that the pod sends, replies
+                      too.
+                    items:
+                      nullable: true
+                      properties:
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        from:
+                          description: From lists source addresses, CIDRs and variables
+                            such as $subnet.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        gid:
+                          description: GID lists the group IDs, or ranges, that own
+                            the sending socket.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        icmpType:
+                          description: 'ICMPType lists ICMP types: names such as echo-request,
+                            which cover both families, or numbers.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        in:
+                          description: 'In lists the interfaces that a packet arrived
+                            on: names, tun* or $uplink.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        ipsec:
+                          description: IPsec asks whether the packet came out of,
+                            or will go into, an IPsec tunnel.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        mark:
+                          description: Mark lists packet marks, as VALUE or VALUE/MASK.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: Name labels the rule in status and trace output.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        not:
+                          description: Not exempts a packet when any one of its fields
+                            matches.
+                          nullable: true
+                          properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            from:
+                              description: From lists source addresses, CIDRs and
+                                variables such as $subnet.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            gid:
+                              description: GID lists the group IDs, or ranges, that
+                                own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            icmpType:
+                              description: 'ICMPType lists ICMP types: names such
+                                as echo-request, which cover both families, or numbers.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            in:
+                              description: 'In lists the interfaces that a packet
+                                arrived on: names, tun* or $uplink.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            ipsec:
+                              description: IPsec asks whether the packet came out
+                                of, or will go into, an IPsec tunnel.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            mark:
+                              description: Mark lists packet marks, as VALUE or VALUE/MASK.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            out:
+                              description: 'Out lists the interfaces that a packet
+                                leaves by: names, tun* or $uplink.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            ports:
+                              description: Ports lists destination ports and ranges
+                                (8000-8100). Only TCP, UDP and SCTP packets match.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            proto:
+                              description: Proto lists IP protocols, by name or number.
+                                icmp covers ICMPv6 too.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            sourcePorts:
+                              description: SourcePorts lists source ports and ranges.
+                                Only TCP, UDP and SCTP packets match.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            state:
+                              description: 'State lists conntrack states: new, established,
+                                related, invalid, untracked.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            to:
+                              description: To lists destination addresses, CIDRs and
+                                variables such as $nameservers.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            toLocal:
+                              description: ToLocal asks whether the destination is
+                                one of the pod's own addresses.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            uid:
+                              description: UID lists the user IDs, or ranges, that
+                                own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        out:
+                          description: 'Out lists the interfaces that a packet leaves
+                            by: names, tun* or $uplink.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        ports:
+                          description: Ports lists destination ports and ranges (8000-8100).
+                            Only TCP, UDP and SCTP packets match.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        proto:
+                          description: Proto lists IP protocols, by name or number.
+                            icmp covers ICMPv6 too.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        sourcePorts:
+                          description: SourcePorts lists source ports and ranges.
+                            Only TCP, UDP and SCTP packets match.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        state:
+                          description: 'State lists conntrack states: new, established,
+                            related, invalid, untracked.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        to:
+                          description: To lists destination addresses, CIDRs and variables
+                            such as $nameservers.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        toLocal:
+                          description: ToLocal asks whether the destination is one
+                            of the pod's own addresses.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        uid:
+                          description: UID lists the user IDs, or ranges, that own
+                            the sending socket.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        untracked:
+                          description: Untracked keeps the packet out of connection
+                            tracking. It then gets no NAT, and is never a reply.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        zone:
+                          description: Zone is a table of connections of its own.
+                            Other packets are in zone 0. A connection's packets need
+                            one zone in both directions.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              dnat:
+                description: DNAT rewrites the destination of connections.
+                nullable: true
+                properties:
+                  inbound:
+                    description: Inbound rules meet connections that arrive from outside.
+                    items:
+                      nullable: true
+                      properties:
+                        action:
+                          description: Action is skip, masquerade, snat or netmap
+                            in the snat list, and skip, dnat, redirect or netmap in
+                            the dnat lists. dnat.inbound also takes tproxy.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        from:
+                          description: From lists source addresses, CIDRs and variables
+                            such as $subnet.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        gid:
+                          description: GID lists the group IDs, or ranges, that own
+                            the sending socket.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        icmpType:
+                          description: 'ICMPType lists ICMP types: names such as echo-request,
+                            which cover both families, or numbers.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        in:
+                          description: 'In lists the interfaces that a packet arrived
+                            on: names, tun* or $uplink.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        ipsec:
+                          description: IPsec asks whether the packet came out of,
+                            or will go into, an IPsec tunnel.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        mark:
+                          description: Mark lists packet marks, as VALUE or VALUE/MASK.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: Name labels the rule in status and trace output.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        not:
+                          description: Not exempts a packet when any one of its fields
+                            matches.
+                          nullable: true
+                          properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            from:
+                              description: From lists source addresses, CIDRs and
+                                variables such as $subnet.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            gid:
+                              description: GID lists the group IDs, or ranges, that
+                                own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            icmpType:
+                              description: 'ICMPType lists ICMP types: names such
+                                as echo-request, which cover both families, or numbers.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            in:
+                              description: 'In lists the interfaces that a packet
+                                arrived on: names, tun* or $uplink.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            ipsec:
+                              description: IPsec asks whether the packet came out
+                                of, or will go into, an IPsec tunnel.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            mark:
+                              description: Mark lists packet marks, as VALUE or VALUE/MASK.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            out:
+                              description: 'Out lists the interfaces that a packet
+                                leaves by: names, tun* or $uplink.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            ports:
+                              description: Ports lists destination ports and ranges
+                                (8000-8100). Only TCP, UDP and SCTP packets match.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            proto:
+                              description: Proto lists IP protocols, by name or number.
+                                icmp covers ICMPv6 too.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            sourcePorts:
+                              description: SourcePorts lists source ports and ranges.
+                                Only TCP, UDP and SCTP packets match.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            state:
+                              description: 'State lists conntrack states: new, established,
+                                related, invalid, untracked.'
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            to:
+                              description: To lists destination addresses, CIDRs and
+                                variables such as $nameservers.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            toLocal:
+                              description: ToLocal asks whether the destination is
+                                one of the pod's own addresses.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            uid:
+                              description: UID lists the user IDs, or ranges, that
+                                own the sending socket.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        out:
+                          description: 'Out lists the interfaces that a packet leaves
+                            by: names, tun* or $uplink.'
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        ports:
+                          description: Ports lists destination ports and ranges (8000-8100).
+                            Only TCP, UDP and SCTP packets match.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        proto:
+                          description: Proto lists IP protocols, by name or number.
+                            icmp covers ICMPv6 too.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        setMark:
+                          description: SetMark, for tproxy, is the mark by which a
+                            route rule finds the packet a local route.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
                             Only TCP, UDP and SCTP packets match.
@@ -340,8 +1190,9 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         target:
                           description: Target is ADDRESS or ADDRESS:PORT for snat
-                            and dnat, and a local PORT for redirect. A rule covers
-                            only the families that its target has.
+                            and dnat, a local PORT for redirect and tproxy, and a
+                            CIDR for netmap. A rule covers only the families that
+                            its target has.
                           format: int-or-string
                           nullable: true
                           type: string
@@ -384,12 +1235,24 @@ spec:
                       nullable: true
                       properties:
                         action:
-                          description: Action is skip, masquerade or snat in the snat
-                            list, and skip, dnat or redirect in the dnat lists.
+                          description: Action is skip, masquerade, snat or netmap
+                            in the snat list, and skip, dnat, redirect or netmap in
+                            the dnat lists. dnat.inbound also takes tproxy.
                           format: int-or-string
                           nullable: true
                           type: string
                           x-kubernetes-int-or-string: true
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -460,6 +1323,17 @@ spec:
                             matches.
                           nullable: true
                           properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -552,6 +1426,12 @@ spec:
                               nullable: true
                               type: array
                               x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
                                 Only TCP, UDP and SCTP packets match.
@@ -636,6 +1516,18 @@ spec:
                           nullable: true
                           type: array
                           x-kubernetes-preserve-unknown-fields: true
+                        setMark:
+                          description: SetMark, for tproxy, is the mark by which a
+                            route rule finds the packet a local route.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
                             Only TCP, UDP and SCTP packets match.
@@ -660,8 +1552,9 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         target:
                           description: Target is ADDRESS or ADDRESS:PORT for snat
-                            and dnat, and a local PORT for redirect. A rule covers
-                            only the families that its target has.
+                            and dnat, a local PORT for redirect and tproxy, and a
+                            CIDR for netmap. A rule covers only the families that
+                            its target has.
                           format: int-or-string
                           nullable: true
                           type: string
@@ -768,6 +1661,17 @@ spec:
                               nullable: true
                               type: string
                               x-kubernetes-int-or-string: true
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -852,6 +1756,17 @@ spec:
                                 fields matches.
                               nullable: true
                               properties:
+                                connMark:
+                                  description: ConnMark lists marks of the packet's
+                                    connection. A packet that is not tracked has none.
+                                  items:
+                                    format: int-or-string
+                                    nullable: true
+                                    type: string
+                                    x-kubernetes-int-or-string: true
+                                  nullable: true
+                                  type: array
+                                  x-kubernetes-preserve-unknown-fields: true
                                 from:
                                   description: From lists source addresses, CIDRs
                                     and variables such as $subnet.
@@ -945,6 +1860,12 @@ spec:
                                     x-kubernetes-int-or-string: true
                                   nullable: true
                                   type: array
+                                  x-kubernetes-preserve-unknown-fields: true
+                                socket:
+                                  description: Socket asks whether an arriving packet
+                                    belongs to a transparent socket, as a tproxy proxy
+                                    has.
+                                  nullable: true
                                   x-kubernetes-preserve-unknown-fields: true
                                 sourcePorts:
                                   description: SourcePorts lists source ports and
@@ -1042,6 +1963,12 @@ spec:
                                 x-kubernetes-int-or-string: true
                               nullable: true
                               type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
                               x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
@@ -1163,6 +2090,17 @@ spec:
                               nullable: true
                               type: string
                               x-kubernetes-int-or-string: true
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -1247,6 +2185,17 @@ spec:
                                 fields matches.
                               nullable: true
                               properties:
+                                connMark:
+                                  description: ConnMark lists marks of the packet's
+                                    connection. A packet that is not tracked has none.
+                                  items:
+                                    format: int-or-string
+                                    nullable: true
+                                    type: string
+                                    x-kubernetes-int-or-string: true
+                                  nullable: true
+                                  type: array
+                                  x-kubernetes-preserve-unknown-fields: true
                                 from:
                                   description: From lists source addresses, CIDRs
                                     and variables such as $subnet.
@@ -1340,6 +2289,12 @@ spec:
                                     x-kubernetes-int-or-string: true
                                   nullable: true
                                   type: array
+                                  x-kubernetes-preserve-unknown-fields: true
+                                socket:
+                                  description: Socket asks whether an arriving packet
+                                    belongs to a transparent socket, as a tproxy proxy
+                                    has.
+                                  nullable: true
                                   x-kubernetes-preserve-unknown-fields: true
                                 sourcePorts:
                                   description: SourcePorts lists source ports and
@@ -1437,6 +2392,12 @@ spec:
                                 x-kubernetes-int-or-string: true
                               nullable: true
                               type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
                               x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
@@ -1558,6 +2519,17 @@ spec:
                               nullable: true
                               type: string
                               x-kubernetes-int-or-string: true
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -1642,6 +2614,17 @@ spec:
                                 fields matches.
                               nullable: true
                               properties:
+                                connMark:
+                                  description: ConnMark lists marks of the packet's
+                                    connection. A packet that is not tracked has none.
+                                  items:
+                                    format: int-or-string
+                                    nullable: true
+                                    type: string
+                                    x-kubernetes-int-or-string: true
+                                  nullable: true
+                                  type: array
+                                  x-kubernetes-preserve-unknown-fields: true
                                 from:
                                   description: From lists source addresses, CIDRs
                                     and variables such as $subnet.
@@ -1735,6 +2718,12 @@ spec:
                                     x-kubernetes-int-or-string: true
                                   nullable: true
                                   type: array
+                                  x-kubernetes-preserve-unknown-fields: true
+                                socket:
+                                  description: Socket asks whether an arriving packet
+                                    belongs to a transparent socket, as a tproxy proxy
+                                    has.
+                                  nullable: true
                                   x-kubernetes-preserve-unknown-fields: true
                                 sourcePorts:
                                   description: SourcePorts lists source ports and
@@ -1832,6 +2821,12 @@ spec:
                                 x-kubernetes-int-or-string: true
                               nullable: true
                               type: array
+                              x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
                               x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
@@ -1947,6 +2942,11 @@ spec:
                       nullable: true
                       type: array
                       x-kubernetes-preserve-unknown-fields: true
+                    announce:
+                      description: Announce tells the link's neighbours of its addresses,
+                        by gratuitous ARP and neighbour advertisements.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                     dev:
                       description: Dev is the interface that carries a vxlan or ipip
                         link.
@@ -1957,6 +2957,12 @@ spec:
                     local:
                       description: Local is the near end of a vxlan or ipip link,
                         such as $podIP.
+                      format: int-or-string
+                      nullable: true
+                      type: string
+                      x-kubernetes-int-or-string: true
+                    master:
+                      description: Master is the bridge of which the link is a port.
                       format: int-or-string
                       nullable: true
                       type: string
@@ -1974,6 +2980,12 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    offloads:
+                      description: 'Offloads turns features on or off, named as for
+                        `ethtool -K`: {tx: false, rx-udp-gro-forwarding: true}.'
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     owner:
                       description: Owner is the user ID that may attach to a tun link
                         without NET_ADMIN.
@@ -2001,9 +3013,46 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    shape:
+                      description: Shape limits or delays what leaves by the link.
+                      nullable: true
+                      properties:
+                        delay:
+                          description: Delay holds each packet back, such as for 50ms.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        except:
+                          description: Except lists destinations whose packets are
+                            neither limited nor delayed.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        jitter:
+                          description: Jitter varies the delay by up to this much,
+                            either way.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                        rate:
+                          description: Rate is the most that may leave in a second,
+                            such as 10mbit.
+                          format: int-or-string
+                          nullable: true
+                          type: string
+                          x-kubernetes-int-or-string: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type:
-                      description: Type is tun, vxlan or ipip. Left out, the link
-                        must be made by someone else.
+                      description: Type is tun, vxlan, ipip, bridge or dummy. Left
+                        out, the link must be made by someone else.
                       format: int-or-string
                       nullable: true
                       type: string
@@ -2029,6 +3078,17 @@ spec:
                     items:
                       nullable: true
                       properties:
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -2099,6 +3159,17 @@ spec:
                             matches.
                           nullable: true
                           properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -2191,6 +3262,12 @@ spec:
                               nullable: true
                               type: array
                               x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
                                 Only TCP, UDP and SCTP packets match.
@@ -2275,6 +3352,17 @@ spec:
                           nullable: true
                           type: array
                           x-kubernetes-preserve-unknown-fields: true
+                        restore:
+                          description: Restore copies the connection's mark to the
+                            packet, ahead of set. It is true, or the mask of the bits
+                            to copy.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        save:
+                          description: Save copies the packet's mark to its connection,
+                            after set. It is true, or the mask of the bits to copy.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         set:
                           description: Set is VALUE, or VALUE/MASK to change only
                             the bits of the mask.
@@ -2282,6 +3370,11 @@ spec:
                           nullable: true
                           type: string
                           x-kubernetes-int-or-string: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
                             Only TCP, UDP and SCTP packets match.
@@ -2342,6 +3435,17 @@ spec:
                     items:
                       nullable: true
                       properties:
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -2412,6 +3516,17 @@ spec:
                             matches.
                           nullable: true
                           properties:
+                            connMark:
+                              description: ConnMark lists marks of the packet's connection.
+                                A packet that is not tracked has none.
+                              items:
+                                format: int-or-string
+                                nullable: true
+                                type: string
+                                x-kubernetes-int-or-string: true
+                              nullable: true
+                              type: array
+                              x-kubernetes-preserve-unknown-fields: true
                             from:
                               description: From lists source addresses, CIDRs and
                                 variables such as $subnet.
@@ -2504,6 +3619,12 @@ spec:
                               nullable: true
                               type: array
                               x-kubernetes-preserve-unknown-fields: true
+                            socket:
+                              description: Socket asks whether an arriving packet
+                                belongs to a transparent socket, as a tproxy proxy
+                                has.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
                             sourcePorts:
                               description: SourcePorts lists source ports and ranges.
                                 Only TCP, UDP and SCTP packets match.
@@ -2588,6 +3709,17 @@ spec:
                           nullable: true
                           type: array
                           x-kubernetes-preserve-unknown-fields: true
+                        restore:
+                          description: Restore copies the connection's mark to the
+                            packet, ahead of set. It is true, or the mask of the bits
+                            to copy.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        save:
+                          description: Save copies the packet's mark to its connection,
+                            after set. It is true, or the mask of the bits to copy.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         set:
                           description: Set is VALUE, or VALUE/MASK to change only
                             the bits of the mask.
@@ -2595,6 +3727,11 @@ spec:
                           nullable: true
                           type: string
                           x-kubernetes-int-or-string: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
                             Only TCP, UDP and SCTP packets match.
@@ -2664,6 +3801,17 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    connMark:
+                      description: ConnMark lists marks of the packet's connection.
+                        A packet that is not tracked has none.
+                      items:
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      nullable: true
+                      type: array
+                      x-kubernetes-preserve-unknown-fields: true
                     from:
                       description: From lists source addresses, CIDRs and variables
                         such as $subnet.
@@ -2734,6 +3882,17 @@ spec:
                         matches.
                       nullable: true
                       properties:
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -2825,6 +3984,11 @@ spec:
                             x-kubernetes-int-or-string: true
                           nullable: true
                           type: array
+                          x-kubernetes-preserve-unknown-fields: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
@@ -2909,6 +4073,11 @@ spec:
                         x-kubernetes-int-or-string: true
                       nullable: true
                       type: array
+                      x-kubernetes-preserve-unknown-fields: true
+                    socket:
+                      description: Socket asks whether an arriving packet belongs
+                        to a transparent socket, as a tproxy proxy has.
+                      nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                     sourcePorts:
                       description: SourcePorts lists source ports and ranges. Only
@@ -3006,6 +4175,11 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    not:
+                      description: Not selects the packets that the fields above,
+                        taken together, do not.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                     out:
                       description: Out is the interface that the sending socket is
                         bound to.
@@ -3017,6 +4191,13 @@ spec:
                       description: Priority orders the rules, lowest first, from 1
                         to 32765. Left out, it is 10000 plus the rule's position in
                         the list.
+                      format: int-or-string
+                      nullable: true
+                      type: string
+                      x-kubernetes-int-or-string: true
+                    suppressPrefixLength:
+                      description: SuppressPrefixLength passes over the table's routes
+                        of this prefix length or less. 0 passes over its default route.
                       format: int-or-string
                       nullable: true
                       type: string
@@ -3060,6 +4241,13 @@ spec:
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    mtu:
+                      description: MTU is the largest packet that the route carries,
+                        in bytes.
+                      format: int-or-string
+                      nullable: true
+                      type: string
+                      x-kubernetes-int-or-string: true
                     onlink:
                       description: Onlink takes via to be on dev although no route
                         says so.
@@ -3078,7 +4266,8 @@ spec:
                       type: string
                       x-kubernetes-int-or-string: true
                     table:
-                      description: Table is the routing table, main if left out.
+                      description: Table is the routing table, main if left out. For
+                        a local route it is then the table local.
                       format: int-or-string
                       nullable: true
                       type: string
@@ -3092,7 +4281,8 @@ spec:
                       x-kubernetes-int-or-string: true
                     type:
                       description: Type is unreachable, blackhole or prohibit, for
-                        a route that stops its traffic and so has no via or dev.
+                        a route that stops its traffic and so has no via or dev, or
+                        local, for one that delivers it to the pod itself.
                       format: int-or-string
                       nullable: true
                       type: string
@@ -3115,12 +4305,24 @@ spec:
                   nullable: true
                   properties:
                     action:
-                      description: Action is skip, masquerade or snat in the snat
-                        list, and skip, dnat or redirect in the dnat lists.
+                      description: Action is skip, masquerade, snat or netmap in the
+                        snat list, and skip, dnat, redirect or netmap in the dnat
+                        lists. dnat.inbound also takes tproxy.
                       format: int-or-string
                       nullable: true
                       type: string
                       x-kubernetes-int-or-string: true
+                    connMark:
+                      description: ConnMark lists marks of the packet's connection.
+                        A packet that is not tracked has none.
+                      items:
+                        format: int-or-string
+                        nullable: true
+                        type: string
+                        x-kubernetes-int-or-string: true
+                      nullable: true
+                      type: array
+                      x-kubernetes-preserve-unknown-fields: true
                     from:
                       description: From lists source addresses, CIDRs and variables
                         such as $subnet.
@@ -3191,6 +4393,17 @@ spec:
                         matches.
                       nullable: true
                       properties:
+                        connMark:
+                          description: ConnMark lists marks of the packet's connection.
+                            A packet that is not tracked has none.
+                          items:
+                            format: int-or-string
+                            nullable: true
+                            type: string
+                            x-kubernetes-int-or-string: true
+                          nullable: true
+                          type: array
+                          x-kubernetes-preserve-unknown-fields: true
                         from:
                           description: From lists source addresses, CIDRs and variables
                             such as $subnet.
@@ -3283,6 +4496,11 @@ spec:
                           nullable: true
                           type: array
                           x-kubernetes-preserve-unknown-fields: true
+                        socket:
+                          description: Socket asks whether an arriving packet belongs
+                            to a transparent socket, as a tproxy proxy has.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                         sourcePorts:
                           description: SourcePorts lists source ports and ranges.
                             Only TCP, UDP and SCTP packets match.
@@ -3367,6 +4585,18 @@ spec:
                       nullable: true
                       type: array
                       x-kubernetes-preserve-unknown-fields: true
+                    setMark:
+                      description: SetMark, for tproxy, is the mark by which a route
+                        rule finds the packet a local route.
+                      format: int-or-string
+                      nullable: true
+                      type: string
+                      x-kubernetes-int-or-string: true
+                    socket:
+                      description: Socket asks whether an arriving packet belongs
+                        to a transparent socket, as a tproxy proxy has.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                     sourcePorts:
                       description: SourcePorts lists source ports and ranges. Only
                         TCP, UDP and SCTP packets match.
@@ -3391,8 +4621,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     target:
                       description: Target is ADDRESS or ADDRESS:PORT for snat and
-                        dnat, and a local PORT for redirect. A rule covers only the
-                        families that its target has.
+                        dnat, a local PORT for redirect and tproxy, and a CIDR for
+                        netmap. A rule covers only the families that its target has.
                       format: int-or-string
                       nullable: true
                       type: string

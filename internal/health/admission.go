@@ -64,8 +64,6 @@ func (c Confinement) Fix(o *Outline) string {
 // profile that they require, with its Outline if they have a Confinement. It returns "" for an open namespace.
 func Closed(labels map[string]string, required Profile, by delivery.Kind) string {
 	name, requires := labels[annotation.RequireLabel]
-	confinement := ConfinementOf(labels, by)
-	confinement.granted = grant.All // what an admin requires is not limited
 	switch {
 	case !requires:
 		return ""
@@ -73,15 +71,24 @@ func Closed(labels map[string]string, required Profile, by delivery.Kind) string
 		return fmt.Sprintf("its label %s is empty: set it to a ClusterNetProfile's name", annotation.RequireLabel)
 	case required.Missing:
 		return fmt.Sprintf("its required profile %s does not exist: create that ClusterNetProfile, or correct the label %s", name, annotation.RequireLabel)
-	case required.Invalid:
-		return fmt.Sprintf("its required profile %s is not valid: podplumb check shows the mistake", name)
-	case required.Outline != nil && confinement.Forbids(required.Outline):
-		otherwise := "install with --delivery node"
-		if len(required.Outline.NetAdmin) > 0 { // a container's own capability, under either delivery
-			otherwise = "do without the profile's netAdmin, under --delivery node"
-		}
-		return fmt.Sprintf("it enforces Pod Security %s, which forbids what its required profile %s needs: label it %s, or %s",
-			confinement.Level, name, confinement.Fix(required.Outline), otherwise)
 	}
-	return ""
+	return Unfit(labels, name, required, by)
+}
+
+// Unfit is Closed for the pods of which an existing profile is required.
+func Unfit(labels map[string]string, name string, required Profile, by delivery.Kind) string {
+	confinement := ConfinementOf(labels, by)
+	confinement.granted = grant.All // what an admin requires is not limited
+	if required.Invalid {
+		return fmt.Sprintf("its required profile %s is not valid: podplumb check shows the mistake", name)
+	}
+	if required.Outline == nil || !confinement.Forbids(required.Outline) {
+		return ""
+	}
+	otherwise := "install with --delivery node"
+	if len(required.Outline.NetAdmin) > 0 { // a container's own capability, under either delivery
+		otherwise = "do without the profile's netAdmin, under --delivery node"
+	}
+	return fmt.Sprintf("it enforces Pod Security %s, which forbids what its required profile %s needs: label it %s, or %s",
+		confinement.Level, name, confinement.Fix(required.Outline), otherwise)
 }

@@ -72,7 +72,7 @@ func TestAPodOfANodesDaemonIsHealthyOnlyWhileThatVouchesForIt(t *testing.T) {
 		"one with nothing else amiss": {func(s *gatedScene) {
 			clear(s.pod.Spec.Volumes[0].CSI.VolumeAttributes)
 			s.pod.Annotations = nil
-			s.wanted.Required = ""
+			s.wanted.Required.Labelled = ""
 		}, "SetupFailed", "remove the volume"},
 		"an edit that has arrived": {func(s *gatedScene) {
 			s.edit(lock, 2, "{}")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -49,8 +50,7 @@ func (s State) Compare(other State) int {
 
 // Wanted is what the cluster asks of the pods of one namespace.
 type Wanted struct {
-	// Required names the ClusterNetProfile that the namespace requires, if any.
-	Required string
+	Required required.Namespace
 	// Profiles lacks those of which nothing could be learned.
 	Profiles map[agentapi.Ref]Profile
 }
@@ -62,6 +62,8 @@ type Profile struct {
 	Invalid bool `json:"invalid,omitempty"`
 	// Outline may be nil unless some Pod.NeedsOutline.
 	Outline *Outline `json:"outline,omitempty"`
+	// Selects, in a NamespaceReport, says which of the namespace's pods its appliesTo selects.
+	Selects *profile.Selector `json:"selects,omitempty"`
 }
 
 // Observed is what is known of a pod's agent, or of the daemon that stands in for one.
@@ -118,10 +120,11 @@ func worse(a, b problem) problem {
 
 // Judge applies the rule to a pod.
 func Judge(pod *Pod, wanted Wanted, agent Observed) Verdict {
-	if !pod.OptsIn() && wanted.Required == "" {
+	names := pod.Labels.Required(wanted.Required)
+	if !pod.OptsIn() && len(names) == 0 {
 		return Verdict{Healthy: true, State: NotOptedIn, Profiles: []ProfileVerdict{}}
 	}
-	uses := pod.Uses(wanted.Required)
+	uses := pod.Uses(names)
 	verdict := Verdict{Profiles: make([]ProfileVerdict, len(uses))}
 	each := make([]problem, len(uses))
 	var worst problem
@@ -130,7 +133,7 @@ func Judge(pod *Pod, wanted Wanted, agent Observed) Verdict {
 		if pod.TakesEdits() && use.Given && agent.Report != nil {
 			actual = agent.Report.revisionOf(use.Ref)
 		}
-		each[i] = judgeProfile(pod, use, actual, wanted, agent.Report)
+		each[i] = judgeProfile(pod, use, use.Required && slices.Contains(names, use.Name), actual, wanted, agent.Report)
 		worst = worse(worst, each[i])
 		verdict.Profiles[i] = ProfileVerdict{Ref: use.Ref, Required: use.Required, Wanted: wanted.Profiles[use.Ref].Generation, Actual: actual.Generation}
 		if pod.NeedsOutline(use) && each[i].state == "" {

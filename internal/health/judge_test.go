@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podplumb/podplumb/internal/lang/delivery"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -56,7 +57,7 @@ func newScene(t *testing.T) *scene {
 			Spec:       corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "app"}}},
 			Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: running}}},
 		},
-		wanted: Wanted{Required: "base", Profiles: map[agentapi.Ref]Profile{}},
+		wanted: Wanted{Required: required.Namespace{Labelled: "base"}, Profiles: map[agentapi.Ref]Profile{}},
 		agent:  Observed{Report: &Agent{Profiles: []agentapi.Applied{{Ref: base, Revision: at(1)}, {Ref: lock, Revision: at(1)}}}},
 	}
 	s.edit(base, 1, `{"filter": {"egress": {"default": "drop"}}}`)
@@ -92,7 +93,7 @@ func (s *scene) bare() {
 	s.pod.Spec.InitContainers = nil
 	s.pod.Status.InitContainerStatuses = nil
 	s.pod.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net/ipv4/ip_local_port_range", Value: "2000   3000"}}}
-	s.wanted.Required = ""
+	s.wanted.Required.Labelled = ""
 	s.agent = Observed{}
 	s.edit(lock, 1, `{"sysctls": [{"name": "net.ipv4.ip_local_port_range", "value": "2000 3000"}]}`)
 }
@@ -135,7 +136,7 @@ func TestAPodIsHealthyOnlyIfWhatItShouldHaveNowIsInForce(t *testing.T) {
 		"one that was stopped":         {func(s *scene) { s.pod.Status.InitContainerStatuses[0].State = exited(0, "") }, "Starting Starting Starting", "not running"},
 		"one that crashed":             {func(s *scene) { s.pod.Status.InitContainerStatuses[0].State = exited(1, "no module") }, "SetupFailed SetupFailed SetupFailed", "no module"},
 
-		"the requirement is gone": {func(s *scene) { s.wanted.Required = "" }, "RestartNeeded RestartNeeded InForce", "no longer requires"},
+		"the requirement is gone": {func(s *scene) { s.wanted.Required.Labelled = "" }, "RestartNeeded RestartNeeded InForce", "no longer requires"},
 		"the requirement is newer than the pod": {func(s *scene) {
 			s.inject(payload.AgentContainer, running, at(1), lock)
 		}, "NotInjected NotInjected InForce", "lacks the required profile base"},

@@ -163,6 +163,6 @@ func (p *Pod) Plain() bool {
 }
 
 // PlainPod is a pod that has nothing of podplumb's.
-func PlainPod(namespace, name string) *Pod {
-	return &Pod{Namespace: namespace, Name: name, own: &ownSettings{containers: []appContainer{{name: "of the app"}}}}
+func PlainPod(namespace, name string, labels Labels) *Pod {
+	return &Pod{Namespace: namespace, Name: name, Labels: labels, own: &ownSettings{containers: []appContainer{{name: "of the app"}}}}
 }

@@ -19,6 +19,7 @@ type Pod struct {
 	Namespace, Name string
 	UID             types.UID
 	Annotated       bool
+	Labels          Labels
 	// Ended is set once the pod has finished, or is being deleted and its app has stopped.
 	Ended bool
 	// NotStarted says why Kubernetes has not set the pod up.
@@ -78,7 +79,7 @@ func IsOurs(container string) bool {
 
 // PodOf summarizes a pod.
 func PodOf(pod *corev1.Pod) *Pod {
-	p := &Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotated: annotation.OptsIn(pod.Annotations), Ended: ended(pod)}
+	p := &Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotated: annotation.OptsIn(pod.Annotations), Labels: LabelsOf(pod.Labels), Ended: ended(pod)}
 	for _, container := range pod.Spec.InitContainers {
 		if IsOurs(container.Name) {
 			p.Steps = append(p.Steps, stepOf(pod, container.Name))
@@ -160,8 +161,8 @@ func env(container *corev1.Container, name string) string {
 	return ""
 }
 
-// OptsIn reports whether the pod has our annotations, containers or volume. One that has none matters only where its
-// namespace requires a profile.
+// OptsIn reports whether the pod has our annotations, containers or volume. One that has none matters only where a
+// profile is required of it.
 func (p *Pod) OptsIn() bool { return p.Annotated || len(p.Steps) > 0 || p.Gate != nil }
 
 // TakesEdits reports whether a server brings the pod the edits of its profiles.
@@ -175,14 +176,24 @@ func (p *Pod) HasAgent() bool {
 	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Container == payload.AgentContainer })
 }
 
-// Uses lists the profiles that the pod has or should have, in a namespace that requires the given one, or none.
-func (p *Pod) Uses(required string) []Use {
-	ref := agentapi.Ref{Kind: profile.ClusterNetProfile, Name: required}
-	if required == "" || slices.ContainsFunc(p.Profiles, func(u Use) bool { return u.Ref == ref && u.Required }) {
-		return p.Profiles
+// Uses lists the profiles that the pod has or should have, given those that are required of it.
+func (p *Pod) Uses(required []string) []Use {
+	uses := p.Profiles
+	for _, name := range slices.Backward(required) {
+		ref := agentapi.Ref{Kind: profile.ClusterNetProfile, Name: name}
+		if !p.HasRequired(name) {
+			others := slices.DeleteFunc(slices.Clone(uses), func(u Use) bool { return u.Ref == ref })
+			uses = slices.Insert(others, 0, Use{Ref: ref, Required: true})
+		}
 	}
-	others := slices.DeleteFunc(slices.Clone(p.Profiles), func(u Use) bool { return u.Ref == ref })
-	return slices.Insert(others, 0, Use{Ref: ref, Required: true})
+	return uses
+}
+
+// HasRequired reports whether the pod was given a ClusterNetProfile as a required one.
+func (p *Pod) HasRequired(name string) bool {
+	return slices.ContainsFunc(p.Profiles, func(u Use) bool {
+		return u.Required && u.Ref == agentapi.Ref{Kind: profile.ClusterNetProfile, Name: name}
+	})
 }
 
 // NeedsOutline reports whether Judge will look at a profile's Outline, since the pod has no record of it.

@@ -70,15 +70,14 @@ func judgeAgent(pod *Pod, agent Observed, each []problem) problem {
 }
 
 // judgeProfile compares one of a pod's profiles, which it has at the revision actual, with what is wanted.
-func judgeProfile(pod *Pod, use Use, actual payload.Revision, wanted Wanted, report *Agent) problem {
+func judgeProfile(pod *Pod, use Use, required bool, actual payload.Revision, wanted Wanted, report *Agent) problem {
 	name := NameOf(use.Ref)
 	now, known := wanted.Profiles[use.Ref]
-	required := use.Required && use.Name == wanted.Required
 	switch {
 	case use.Given && use.Admitted.UID == "" && !required:
 		return problem{} // it came from a file, of which the cluster knows nothing
 	case use.Required && !required:
-		return problemf(RestartNeeded, "its namespace no longer requires %s: %s", name, createAgain)
+		return problemf(RestartNeeded, "the cluster no longer requires %s of it: %s", name, createAgain)
 	case !use.Given && pod.own == nil && required:
 		return problemf(NotInjected, "it lacks the required profile %s: %s", use.Name, createAgain)
 	case !use.Given && pod.own == nil:

@@ -23,7 +23,7 @@ const (
 type Updater struct {
 	Agent Agent
 	Log   logging.Logger
-	// waiting holds the latest offer of each profile, until it is in force. The required profile's is first.
+	// waiting holds the latest offer of each profile, until it is in force. Those of required profiles are first.
 	waiting []payload.Encoded
 	// Retry fires when Settle is due. It is nil while nothing waits.
 	Retry <-chan time.Time

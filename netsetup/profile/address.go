@@ -134,10 +134,12 @@ type Target struct {
 	Port    uint16
 }
 
+const manyTargets = "%q is more than one address: a target is one, such as 10.0.0.5 or $podIP, and only netmap takes a CIDR"
+
 // IsZero reports whether the target was left out.
 func (t Target) IsZero() bool { return t == Target{} }
 
-// UnmarshalText reads PORT, ADDRESS, ADDRESS:PORT or [IPV6]:PORT.
+// UnmarshalText reads PORT, ADDRESS, ADDRESS:PORT, [IPV6]:PORT or a CIDR.
 func (t *Target) UnmarshalText(text []byte) error {
 	s := trim(text)
 	host := s
@@ -166,8 +168,8 @@ func (t *Target) UnmarshalText(text []byte) error {
 		if err := target.Address.UnmarshalText([]byte(host)); err != nil {
 			return err
 		}
-		if !target.Address.single() {
-			return errors.Errorf("%q is more than one address: a target is one, such as 10.0.0.5 or $podIP", host)
+		if !target.Address.single() && (hasPort || target.Address.Variable != "") {
+			return errors.Errorf(manyTargets, host)
 		}
 	}
 	*t = target

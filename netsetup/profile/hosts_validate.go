@@ -60,7 +60,7 @@ func (errs *mistakes) checkNameLimits(path string, specs []*Spec) {
 	}
 }
 
-// addNames turns the agent on for the sources that need it. The required profile comes first, and its need holds.
+// addNames turns the agent on for the sources that need it. The required profiles come first, and their need holds.
 func (m *merger) addNames() {
 	for _, source := range m.Sources {
 		if !source.Spec.NeedsAgent() {

@@ -81,11 +81,13 @@ const (
 	NATSource      NATAction = "snat"
 	NATDestination NATAction = "dnat"
 	NATRedirect    NATAction = "redirect"
+	NATNetmap      NATAction = "netmap"
+	NATTProxy      NATAction = "tproxy"
 )
 
 // UnmarshalText reads a NAT action, in any case.
 func (a *NATAction) UnmarshalText(text []byte) error {
-	return keyword(a, text, "a NAT action", NATSkip, NATMasquerade, NATSource, NATDestination, NATRedirect)
+	return keyword(a, text, "a NAT action", NATSkip, NATMasquerade, NATSource, NATDestination, NATRedirect, NATNetmap, NATTProxy)
 }
 
 // State is a packet's conntrack state.
@@ -110,17 +112,19 @@ type LinkType string
 
 // The link types.
 const (
-	LinkTun   LinkType = "tun"
-	LinkVXLAN LinkType = "vxlan"
-	LinkIPIP  LinkType = "ipip"
+	LinkTun    LinkType = "tun"
+	LinkVXLAN  LinkType = "vxlan"
+	LinkIPIP   LinkType = "ipip"
+	LinkBridge LinkType = "bridge"
+	LinkDummy  LinkType = "dummy"
 )
 
 // UnmarshalText reads a link type, in any case.
 func (t *LinkType) UnmarshalText(text []byte) error {
-	return keyword(t, text, "a link type", LinkTun, LinkVXLAN, LinkIPIP)
+	return keyword(t, text, "a link type", LinkTun, LinkVXLAN, LinkIPIP, LinkBridge, LinkDummy)
 }
 
-// RouteType is a kind of route that stops its traffic. A route that carries traffic has none.
+// RouteType is a kind of route that sends nothing on. A route that does has none.
 type RouteType string
 
 // The route types, as in ip-route(8).
@@ -128,11 +132,15 @@ const (
 	RouteUnreachable RouteType = "unreachable"
 	RouteBlackhole   RouteType = "blackhole"
 	RouteProhibit    RouteType = "prohibit"
+	RouteLocal       RouteType = "local"
 )
+
+// Stops reports whether the route's traffic fails.
+func (t RouteType) Stops() bool { return t != "" && t != RouteLocal }
 
 // UnmarshalText reads a route type, in any case.
 func (t *RouteType) UnmarshalText(text []byte) error {
-	return keyword(t, text, "a route type", RouteUnreachable, RouteBlackhole, RouteProhibit)
+	return keyword(t, text, "a route type", RouteUnreachable, RouteBlackhole, RouteProhibit, RouteLocal)
 }
 
 // keyword stores the one of choices that text names, ignoring case and surrounding space.

@@ -10,25 +10,23 @@ import (
 	"github.com/podplumb/podplumb/internal/lang/sysctlkey"
 )
 
-// Merge joins valid sources into one Plan. The required profile's settings
+// Merge joins valid sources into one Plan. A required profile's settings
 // beat the annotations', which beat other profiles'; two of the same standing
 // that disagree are refused. Beside a required profile, the other sources may
 // add only filters and the sysctls that need no grant. The Plan shares the sources' memory.
 func Merge(sources ...Source) (*Plan, error) {
 	m := merger{claims: map[string]claim{}}
 	m.addSources(sources)
-	var specs []*Spec
-	for _, source := range m.Sources {
-		// The required profile has the limits to itself, or a tenant who used them up could hold back its edits.
-		if source.Required {
-			continue
-		}
-		specs = append(specs, source.Spec)
-		if m.Sources[0].Required {
-			m.checkTenant(source, m.Sources[0])
+	// The required profiles have the limits to themselves, or a tenant who used them up could hold back their edits.
+	required := m.Required()
+	tenants := m.Sources[len(required):]
+	m.errs.checkLimits("the required profiles together", specsOf(required)...)
+	m.errs.checkLimits("all sources together", specsOf(tenants)...)
+	if len(required) > 0 {
+		for _, source := range tenants {
+			m.checkTenant(source)
 		}
 	}
-	m.errs.checkLimits("all sources together", specs...)
 	if len(m.errs) > 0 {
 		return nil, Errors(m.errs)
 	}
@@ -48,6 +46,13 @@ func Merge(sources ...Source) (*Plan, error) {
 		m.RouteRules[i].Priority = cmp.Or(m.RouteRules[i].Priority, DefaultRulePriority+uint32(i))
 	}
 	return &m.Plan, nil
+}
+
+func specsOf(sources []Source) (specs []*Spec) {
+	for _, source := range sources {
+		specs = append(specs, source.Spec)
+	}
+	return specs
 }
 
 // addSources sorts sources as Plan.Sources says, and keeps the first of any that is named twice.
@@ -181,10 +186,12 @@ func (m *merger) addSettings(source Source) {
 			m.FirewallModeEnv = append(slices.DeleteFunc(m.FirewallModeEnv, func(e ModeEnv) bool { return e.Name == env.Name }), env)
 		}
 	}
+	required := m.Required()
+	decidesIPv6 := slices.IndexFunc(required, func(r Source) bool { return slices.ContainsFunc(r.Spec.Sysctls, disablesIPv6) })
 	for _, sysctl := range s.Sysctls {
 		// One link's key would undo that of all links, and no claim would notice.
-		if required := m.Sources[0]; required.Required && !source.Required && disablesIPv6(sysctl) && slices.ContainsFunc(required.Spec.Sysctls, disablesIPv6) {
-			m.Overruled = append(m.Overruled, fmt.Sprintf("%s is left out of %s, since the required profile %s decides on IPv6", sysctl.Name, source, required))
+		if decidesIPv6 >= 0 && !source.Required && disablesIPv6(sysctl) {
+			m.Overruled = append(m.Overruled, fmt.Sprintf("%s is left out of %s, since the required profile %s decides on IPv6", sysctl.Name, source, required[decidesIPv6]))
 			continue
 		}
 		m.addSysctl(Setting{Sysctl: sysctl, From: source})
@@ -217,15 +224,16 @@ func (m *merger) addRouting(source Source) {
 
 func (r RouteRule) equal(other RouteRule) bool {
 	return r.Table == other.Table && r.Priority == other.Priority && r.Mark == other.Mark && r.In == other.In && r.Out == other.Out &&
-		slices.Equal(r.From, other.From) && slices.Equal(r.To, other.To)
+		slices.Equal(r.From, other.From) && slices.Equal(r.To, other.To) && r.Not == other.Not && r.ShortestPrefix() == other.ShortestPrefix()
 }
 
 // checkTenant refuses all but what can only tighten the required profile. It
 // strikes out what is allowed, so that a new field is refused until it is listed here.
-func (m *merger) checkTenant(source, required Source) {
+func (m *merger) checkTenant(source Source) {
+	required := m.Required()
 	refuse := func(what string) {
-		m.errs.add("", "%s sets %s, but this namespace requires the profile %s, to which a pod may add only filters and safe sysctls: remove it, or ask for it in that profile",
-			source, what, required)
+		m.errs.add("", "%s sets %s, but the pod is under the required profile %s, to which a pod may add only filters and safe sysctls: remove it, or ask for it in that profile",
+			source, what, required[0])
 	}
 	rest := *source.Spec
 	for _, s := range rest.Sysctls {
@@ -234,12 +242,14 @@ func (m *merger) checkTenant(source, required Source) {
 			refuse("the sysctl " + string(s.Name))
 		}
 	}
+	rest.AppliesTo = nil
 	rest.Filter = Filters{}
 	rest.Sysctls = nil
-	if rest.FirewallMode == required.Spec.FirewallMode {
+	if slices.ContainsFunc(required, func(r Source) bool { return r.Spec.FirewallMode == rest.FirewallMode }) {
 		rest.FirewallMode = ""
 	}
-	if rest.Reconcile != nil && *rest.Reconcile == (required.Spec.Reconcile != nil && *required.Spec.Reconcile) {
+	reconciles := slices.ContainsFunc(required, func(r Source) bool { return r.Spec.Reconcile != nil && *r.Spec.Reconcile })
+	if rest.Reconcile != nil && *rest.Reconcile == reconciles {
 		rest.Reconcile = nil
 	}
 	v := reflect.ValueOf(rest)

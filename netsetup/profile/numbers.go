@@ -71,6 +71,34 @@ func (m Mark) String() string {
 	return fmt.Sprintf("%#x/%#x", m.Value, m.Mask)
 }
 
+// MarkBits selects the bits of a mark to copy.
+type MarkBits uint32
+
+// UnmarshalText reads true, for all 32, false, or a mask.
+func (b *MarkBits) UnmarshalText(text []byte) error {
+	s := fold(text)
+	mask, isMask := parseBits(s)
+	all, isBool := parseBool(s)
+	if !isMask && !isBool {
+		return errors.Errorf("%q does not say which bits to copy: write true for all, or a mask such as 0xff00", s)
+	}
+	if all {
+		mask = math.MaxUint32
+	}
+	*b = MarkBits(mask)
+	return nil
+}
+
+// MarshalText is the inverse of UnmarshalText.
+func (b MarkBits) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
+
+func (b MarkBits) String() string {
+	if b == math.MaxUint32 {
+		return "true"
+	}
+	return fmt.Sprintf("%#x", uint32(b))
+}
+
 // Clamp is a maximum segment size: either what fits the route's MTU, or Size.
 type Clamp struct {
 	PMTU bool
@@ -104,8 +132,8 @@ func (c Clamp) String() string {
 // Table is the number of a routing table. Zero is one left out.
 type Table uint32
 
-// MainTable is the table that routes are in unless they name another.
-const MainTable Table = 254
+// MainTable is the table that routes are in unless they name another. LocalTable comes first, and has the pod's own addresses.
+const MainTable, LocalTable Table = 254, 255
 
 // UnmarshalText reads a number, or "main".
 func (t *Table) UnmarshalText(text []byte) error {

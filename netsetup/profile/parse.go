@@ -138,6 +138,9 @@ func (p *Profile) read() (errs mistakes) {
 	}
 	spec, inSpec := decodeSpec(yamltext.Find(p.root, "spec"))
 	p.Spec = spec
+	if kind == NetProfile && spec != nil && spec.AppliesTo != nil {
+		errs.add("spec.appliesTo", OnlyClusterProfilesSelect)
+	}
 	return append(errs, inSpec...)
 }
 

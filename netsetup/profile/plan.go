@@ -1,5 +1,7 @@
 package profile
 
+import "slices"
+
 // Kind says what sort of thing a Spec came from.
 type Kind string
 
@@ -14,7 +16,7 @@ const (
 type Source struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name,omitempty"` // empty for Annotations
-	// Required marks the profile that the pod's namespace imposes.
+	// Required marks a profile that the pod's namespace imposes, or that selects the pod.
 	Required bool  `json:"required,omitempty"`
 	Spec     *Spec `json:"spec,omitempty"`
 }
@@ -43,7 +45,7 @@ type Plan struct {
 	Routes          []Route     // each with its Table
 	RouteRules      []RouteRule // each with its Priority
 
-	// Sources holds the firewall's rules: the required profile, the other
+	// Sources holds the firewall's rules: the required profiles, the other
 	// profiles as they were given, and last the annotations. Each source's filter
 	// is a filter of its own; their other rule lists join in this order.
 	Sources []Source
@@ -66,23 +68,30 @@ type Setting struct {
 func (p *Plan) HasRules() bool {
 	for _, source := range p.Sources {
 		s := source.Spec
-		if s.Filter != (Filters{}) || len(s.SNAT)+len(s.DNAT.Inbound)+len(s.DNAT.Outbound)+len(s.Marks.Inbound)+len(s.Marks.Outbound)+len(s.MSS) > 0 {
+		if s.Filter != (Filters{}) {
+			return true
+		}
+		for range s.Matches() {
 			return true
 		}
 	}
 	return false
 }
 
-// DeclinesReconcile reports whether reconcile is set to false, and not merely left out. Beside a required profile
-// only that one has a say.
+// DeclinesReconcile reports whether reconcile is set to false, and not merely left out. Beside required profiles
+// only those have a say.
 func (p *Plan) DeclinesReconcile() bool {
-	for _, source := range p.Sources {
-		if source.Spec.Reconcile != nil {
-			return !p.Reconcile
-		}
-		if source.Required {
-			break
-		}
+	deciding := p.Required()
+	if len(deciding) == 0 {
+		deciding = p.Sources
 	}
-	return false
+	return !p.Reconcile && slices.ContainsFunc(deciding, func(s Source) bool { return s.Spec.Reconcile != nil })
+}
+
+// Required gives those of the sources that are required.
+func (p *Plan) Required() []Source {
+	if i := slices.IndexFunc(p.Sources, func(s Source) bool { return !s.Required }); i >= 0 {
+		return p.Sources[:i]
+	}
+	return p.Sources
 }

@@ -18,7 +18,6 @@ const (
 	// Below this the kernel takes IPv6 off a link.
 	minIPv6MTU = 1280
 	minIPv4MTU = 68
-	localTable = 255
 )
 
 func (errs *mistakes) checkLinks(links []Link) {
@@ -30,7 +29,9 @@ func (errs *mistakes) checkLinks(links []Link) {
 		errs.checkOneAddress(l.Remote, path+".remote")
 		errs.checkOneAddress(l.Local, path+".local")
 		errs.checkOneFamily(path, l.Remote, l.Local)
+		errs.checkOneInterface(l.Master, path+".master")
 		errs.checkLinkFields(l, path)
+		errs.checkShape(l.Shape, path+".shape")
 		hasIPv6 := slices.ContainsFunc(l.Addresses, func(a LinkAddress) bool { return a.Prefix.Addr().Is6() })
 		switch {
 		case l.Name != "" && seen[l.Name]:
@@ -43,6 +44,12 @@ func (errs *mistakes) checkLinks(links []Link) {
 			errs.add(path+".vni", "a vxlan link needs a vni from 1 to %d", maxVNI)
 		case l.Type == LinkIPIP && (l.Remote.Prefix.Addr().Is6() || l.Local.Prefix.Addr().Is6()):
 			errs.add(path, "an ipip link runs over IPv4: give it IPv4 ends, or use vxlan")
+		case l.Master != "" && (l.Type == LinkTun || l.Type == LinkIPIP || l.Type == LinkBridge):
+			errs.add(path+".master", "a link of type %s cannot be a bridge's port: remove master", l.Type)
+		case l.Master != "" && (l.Master == l.Name || l.Master == Uplink):
+			errs.add(path+".master", "%s is not a bridge for this link: name a link of type bridge", l.Master)
+		case l.Announce && (l.Type == LinkTun || l.Type == LinkIPIP):
+			errs.add(path+".announce", "a link of type %s has no neighbours to tell: remove announce", l.Type)
 		case l.Owner != nil && *l.Owner > maxID:
 			errs.add(path+".owner", "%d is nobody's user ID: remove it to let anyone attach", *l.Owner)
 		}
@@ -70,6 +77,16 @@ func (errs *mistakes) checkLinkFields(l Link, path string) {
 	}
 }
 
+func (errs *mistakes) checkShape(shape *Shape, path string) {
+	switch {
+	case shape == nil:
+	case shape.Rate == 0 && shape.Delay == 0:
+		errs.add(path, "changes nothing: give it a rate, a delay or both")
+	case shape.Jitter > shape.Delay:
+		errs.add(path+".jitter", "%s is more than the delay, which it varies: make it at most %s", shape.Jitter, shape.Delay)
+	}
+}
+
 // routeKey is what makes two routes the same one to the kernel.
 type routeKey struct {
 	to     Address
@@ -77,11 +94,27 @@ type routeKey struct {
 	metric uint32
 }
 
-func (r Route) key() routeKey { return routeKey{r.To, r.withTable().Table, r.Metric} }
+func (r Route) key() routeKey { return routeKey{r.To, r.InTable(), r.Metric} }
 
 func (r Route) withTable() Route {
-	r.Table = cmp.Or(r.Table, MainTable)
+	r.Table = r.InTable()
 	return r
+}
+
+// InTable gives the route's table, also where it names none.
+func (r Route) InTable() Table {
+	if r.Type == RouteLocal {
+		return cmp.Or(r.Table, LocalTable)
+	}
+	return cmp.Or(r.Table, MainTable)
+}
+
+// ShortestPrefix is the length of the shortest route that the rule takes from its table.
+func (r RouteRule) ShortestPrefix() int {
+	if r.SuppressPrefixLength == nil {
+		return 0
+	}
+	return int(*r.SuppressPrefixLength) + 1
 }
 
 func (errs *mistakes) checkRoutes(routes []Route) {
@@ -94,16 +127,20 @@ func (errs *mistakes) checkRoutes(routes []Route) {
 		errs.checkOneFamily(path, r.To, r.Via, r.Src)
 		earlier, repeated := seen[r.key()]
 		switch {
-		case r.Type != "" && (!r.Via.IsZero() || r.Dev != "" || !r.Src.IsZero() || r.Onlink):
-			errs.add(path, "a route of type %s sends nothing on: remove via, dev, src and onlink, or the type", r.Type)
+		case r.Type != "" && (!r.Via.IsZero() || r.Dev != "" && (r.Type != RouteLocal || r.Dev != "lo") || !r.Src.IsZero() || r.Onlink || r.MTU != 0):
+			errs.add(path, "a route of type %s sends nothing on: remove via, dev, src, mtu and onlink, or the type", r.Type)
+		case r.InTable() == LocalTable && r.To.Prefix.Bits() == 0 && r.Type == RouteLocal:
+			errs.add(path+".table", "every packet looks in the table local first, so none could leave the pod: name another, and send marked packets there with a route rule")
+		case r.MTU != 0 && (r.MTU < minIPv4MTU || r.MTU < minIPv6MTU && !r.To.Prefix.Addr().Is4()):
+			errs.add(path+".mtu", "%d is too small: IPv4 needs %d, and IPv6 %d", r.MTU, minIPv4MTU, minIPv6MTU)
 		case r.Type != "" && r.Optional:
 			errs.add(path+".optional", "a route of type %s can always be used: remove optional", r.Type)
 		case r.Type == "" && r.Via.IsZero() && r.Dev == "":
 			errs.add(path, "the route to %s leads nowhere: give it via, dev or both, or the type unreachable", r.To)
 		case r.Onlink && (r.Via.IsZero() || r.Dev == ""):
 			errs.add(path+".onlink", "needs both via and dev")
-		case r.Table == localTable:
-			errs.add(path+".table", "%d is the kernel's table of local addresses: use another", localTable)
+		case r.Table == LocalTable && r.Type != RouteLocal:
+			errs.add(path+".table", "%d is the kernel's table of local addresses: use another", LocalTable)
 		case repeated && !r.To.IsZero() && earlier != r.withTable():
 			errs.add(path, "an earlier route goes to %s another way: keep one, or give them different metrics", r.To)
 		}
@@ -125,10 +162,36 @@ func (errs *mistakes) checkRouteRules(rules []RouteRule) {
 		if len(r.From) == 1 && len(r.To) == 1 {
 			errs.checkOneFamily(path, r.From[0], r.To[0])
 		}
+		if r.Not && len(r.From)+len(r.To) == 0 && r.In == "" && r.Out == "" && r.Mark == (Mark{}) {
+			errs.add(path+".not", "turns round a rule that selects every packet, and so selects none: say what to leave out, such as a mark")
+		}
+		if r.Not && (hasTwoOfAFamily(r.From) || hasTwoOfAFamily(r.To)) {
+			errs.add(path+".not", NotOfSeveral)
+		}
+		if r.ShortestPrefix() > 128 {
+			errs.add(path+".suppressPrefixLength", "%d passes over every route: use 0 to 127", *r.SuppressPrefixLength)
+		}
 		if r.Priority > maxRulePriority {
 			errs.add(path+".priority", "%d comes after the kernel's rule for the main table: use 1 to %d", r.Priority, maxRulePriority)
 		}
 	}
+}
+
+// NotOfSeveral explains why a route rule with not takes one value for each field.
+const NotOfSeveral = "the kernel turns round one address or link at a time, so several would leave out nothing: give each a rule ahead of this one, to the table main"
+
+// hasTwoOfAFamily counts a variable in both.
+func hasTwoOfAFamily(addresses []Address) bool {
+	var ipv4, ipv6 int
+	for _, a := range addresses {
+		if !a.Prefix.Addr().Is6() {
+			ipv4++
+		}
+		if !a.Prefix.Addr().Is4() {
+			ipv6++
+		}
+	}
+	return max(ipv4, ipv6) > 1
 }
 
 func (errs *mistakes) checkOneInterface(name Interface, path string) {

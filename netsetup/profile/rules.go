@@ -3,9 +3,6 @@ package profile
 import (
 	"iter"
 	"reflect"
-	"slices"
-
-	"github.com/podplumb/podplumb/internal/lang/suggest"
 )
 
 // ruleList is one of a Spec's lists of firewall rules, with what they all share.
@@ -20,10 +17,11 @@ type rule struct {
 	match *Match
 }
 
-func (r *FilterRule) common() rule { return rule{r.Name, &r.Match} }
-func (r *NATRule) common() rule    { return rule{r.Name, &r.Match} }
-func (r *MarkRule) common() rule   { return rule{r.Name, &r.Match} }
-func (r *MSSRule) common() rule    { return rule{r.Name, &r.Match} }
+func (r *FilterRule) common() rule    { return rule{r.Name, &r.Match} }
+func (r *NATRule) common() rule       { return rule{r.Name, &r.Match} }
+func (r *MarkRule) common() rule      { return rule{r.Name, &r.Match} }
+func (r *ConntrackRule) common() rule { return rule{r.Name, &r.Match} }
+func (r *MSSRule) common() rule       { return rule{r.Name, &r.Match} }
 
 func listOf[R any](path string, rules []R, common func(*R) rule, unusable hook) ruleList {
 	list := ruleList{path: path, unusable: unusable}
@@ -44,22 +42,26 @@ func (f *Filter) rules() []FilterRule {
 type hook map[string]string
 
 const (
-	noOwner = "only a packet that the pod sends has an owner"
-	noIn    = "a packet that the pod sends arrives on no interface"
-	noOut   = "an arriving packet has no outgoing interface yet"
-	noState = "NAT sees only the first packet of a connection"
-	pastIn  = "the incoming interface is forgotten by then; match from, or a mark that marks.inbound sets"
-	mssOwn  = "it meets forwarded packets too, which have no owner"
+	noOwner  = "only a packet that the pod sends has an owner"
+	noIn     = "a packet that the pod sends arrives on no interface"
+	noOut    = "an arriving packet has no outgoing interface yet"
+	noState  = "NAT sees only the first packet of a connection"
+	pastIn   = "the incoming interface is forgotten by then; match from, or a mark that marks.inbound sets"
+	mssOwn   = "it meets forwarded packets too, which have no owner"
+	noSocket = "a socket is looked up only for a packet that arrives for the pod"
+	tooEarly = "it comes before connection tracking"
 )
 
 var (
-	sending     = hook{"in": noIn}
+	sending     = hook{"in": noIn, "socket": noSocket}
 	arriving    = hook{"out": noOut, "uid": noOwner, "gid": noOwner}
-	forwarding  = hook{"uid": noOwner, "gid": noOwner}
-	sendingNAT  = hook{"in": noIn, "state": noState}
+	forwarding  = hook{"uid": noOwner, "gid": noOwner, "socket": noSocket}
+	sendingNAT  = hook{"in": noIn, "state": noState, "socket": noSocket}
 	arrivingNAT = hook{"out": noOut, "uid": noOwner, "gid": noOwner, "state": noState}
-	leavingNAT  = hook{"in": pastIn, "state": noState}
-	clamping    = hook{"uid": mssOwn, "gid": mssOwn, "icmpType": "only TCP has a segment size"}
+	leavingNAT  = hook{"in": pastIn, "state": noState, "socket": noSocket}
+	clamping    = hook{"uid": mssOwn, "gid": mssOwn, "icmpType": "only TCP has a segment size", "socket": noSocket}
+	sendingRaw  = hook{"in": noIn, "socket": noSocket, "state": tooEarly, "connMark": tooEarly}
+	arrivingRaw = hook{"out": noOut, "uid": noOwner, "gid": noOwner, "state": tooEarly, "connMark": tooEarly}
 )
 
 func (s *Spec) ruleLists() []ruleList {
@@ -72,6 +74,8 @@ func (s *Spec) ruleLists() []ruleList {
 		listOf("spec.dnat.outbound", s.DNAT.Outbound, (*NATRule).common, sendingNAT),
 		listOf("spec.marks.inbound", s.Marks.Inbound, (*MarkRule).common, arriving),
 		listOf("spec.marks.outbound", s.Marks.Outbound, (*MarkRule).common, sending),
+		listOf("spec.conntrack.inbound", s.Conntrack.Inbound, (*ConntrackRule).common, arrivingRaw),
+		listOf("spec.conntrack.outbound", s.Conntrack.Outbound, (*ConntrackRule).common, sendingRaw),
 		listOf("spec.mss", s.MSS, (*MSSRule).common, clamping),
 	}
 }
@@ -115,14 +119,7 @@ func (errs *mistakes) checkRules(s *Spec) {
 	if f := s.Filter.Forward; f != nil && f.Probes != nil {
 		errs.add("spec.filter.forward.probes", "probes are not forwarded: move it to filter.ingress")
 	}
-	errs.checkNAT("spec.snat", s.SNAT, NATSkip, NATMasquerade, NATSource)
-	errs.checkNAT("spec.dnat.inbound", s.DNAT.Inbound, NATSkip, NATDestination, NATRedirect)
-	errs.checkNAT("spec.dnat.outbound", s.DNAT.Outbound, NATSkip, NATDestination, NATRedirect)
-	for i, r := range s.MSS {
-		if slices.ContainsFunc(r.Proto, func(p Protocol) bool { return p != TCP }) {
-			errs.add(index("spec.mss", i)+".proto", "only TCP has a segment size: remove proto")
-		}
-	}
+	errs.checkActions(s)
 }
 
 func (errs *mistakes) checkMatch(m *Match, path string, unusable hook) {
@@ -162,27 +159,3 @@ func (errs *mistakes) checkConditions(c *Conditions, path string, unusable hook)
 }
 
 const emptyMatch = "is empty, which could mean all or nothing: list what to match, or remove the field to match all"
-
-func (errs *mistakes) checkNAT(listPath string, rules []NATRule, actions ...NATAction) {
-	for i, r := range rules {
-		path := index(listPath, i)
-		hasPorts := r.asksForPorts() || len(r.Proto) > 0 && !slices.ContainsFunc(r.Proto, func(p Protocol) bool { return !p.HasPorts() })
-		switch {
-		case r.Action == "":
-		case !slices.Contains(actions, r.Action):
-			errs.add(path+".action", "%s does not belong in this list: use %s", r.Action, suggest.OneOf(actions))
-		case r.Action == NATSkip || r.Action == NATMasquerade:
-			if !r.Target.IsZero() {
-				errs.add(path+".target", "%s takes no target: remove it, or use the action %s", r.Action, actions[slices.IndexFunc(actions, takesAddress)])
-			}
-		case r.Action == NATRedirect && (r.Target.Port == 0 || !r.Target.Address.IsZero()):
-			errs.add(path+".target", "redirect needs a local port and no address, such as \"15001\"; dnat takes an address")
-		case takesAddress(r.Action) && r.Target.Address.IsZero():
-			errs.add(path+".target", "%s needs an address, such as 10.0.0.5 or \"10.0.0.5:80\"", r.Action)
-		case r.Target.Port != 0 && !hasPorts:
-			errs.add(path+".proto", "the target has a port, so the rule must match only protocols with ports: use tcp, udp or sctp")
-		}
-	}
-}
-
-func takesAddress(a NATAction) bool { return a == NATSource || a == NATDestination }

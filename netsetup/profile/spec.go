@@ -18,6 +18,8 @@ const (
 
 // Spec says what a pod's network should look like.
 type Spec struct {
+	// AppliesTo, on a ClusterNetProfile, requires the profile of the pods that it selects.
+	AppliesTo *AppliesTo `json:"appliesTo,omitempty"`
 	// FirewallMode picks the backend: auto, nftables, iptables, iptables-nft or
 	// iptables-legacy. Left out, the install's default holds.
 	FirewallMode FirewallMode `json:"firewallMode,omitempty"`
@@ -42,6 +44,8 @@ type Spec struct {
 	DNAT DNAT `json:"dnat,omitzero"`
 	// Marks sets packet marks, ahead of DNAT, routing and the filters.
 	Marks Marks `json:"marks,omitzero"`
+	// Conntrack puts packets in a zone of connection tracking, or keeps them out of it, ahead of all other lists.
+	Conntrack Conntrack `json:"conntrack,omitzero"`
 	// MSS lowers the maximum segment size in TCP SYNs that the pod sends or forwards.
 	MSS []MSSRule `json:"mss,omitempty"`
 	// Links creates network interfaces, or configures existing ones.
@@ -136,13 +140,15 @@ type DNAT struct {
 type NATRule struct {
 	// Name labels the rule in status and trace output.
 	Name RuleName `json:"name,omitempty"`
-	// Action is skip, masquerade or snat in the snat list, and skip, dnat or
-	// redirect in the dnat lists.
+	// Action is skip, masquerade, snat or netmap in the snat list, and skip, dnat,
+	// redirect or netmap in the dnat lists. dnat.inbound also takes tproxy.
 	Action NATAction `json:"action"`
-	// Target is ADDRESS or ADDRESS:PORT for snat and dnat, and a local PORT for
-	// redirect. A rule covers only the families that its target has.
+	// Target is ADDRESS or ADDRESS:PORT for snat and dnat, a local PORT for redirect and
+	// tproxy, and a CIDR for netmap. A rule covers only the families that its target has.
 	Target Target `json:"target,omitzero"`
-	Match  `json:",inline"`
+	// SetMark, for tproxy, is the mark by which a route rule finds the packet a local route.
+	SetMark Mark `json:"setMark,omitzero"`
+	Match   `json:",inline"`
 }
 
 // Marks holds the rules that set packet marks. Every matching rule applies, in order.
@@ -158,8 +164,31 @@ type MarkRule struct {
 	// Name labels the rule in status and trace output.
 	Name RuleName `json:"name,omitempty"`
 	// Set is VALUE, or VALUE/MASK to change only the bits of the mask.
-	Set   Mark `json:"set"`
+	Set Mark `json:"set,omitzero"`
+	// Restore copies the connection's mark to the packet, ahead of set. It is true, or the mask of the bits to copy.
+	Restore MarkBits `json:"restore,omitempty"`
+	// Save copies the packet's mark to its connection, after set. It is true, or the mask of the bits to copy.
+	Save  MarkBits `json:"save,omitempty"`
 	Match `json:",inline"`
+}
+
+// Conntrack holds the rules that come before connection tracking. The first matching rule decides.
+type Conntrack struct {
+	// Inbound rules meet packets that arrive from outside, replies too.
+	Inbound []ConntrackRule `json:"inbound,omitempty"`
+	// Outbound rules meet packets that the pod sends, replies too.
+	Outbound []ConntrackRule `json:"outbound,omitempty"`
+}
+
+// ConntrackRule says how the packets that it matches are tracked.
+type ConntrackRule struct {
+	// Name labels the rule in status and trace output.
+	Name RuleName `json:"name,omitempty"`
+	// Zone is a table of connections of its own. Other packets are in zone 0. A connection's packets need one zone in both directions.
+	Zone *uint16 `json:"zone,omitempty"`
+	// Untracked keeps the packet out of connection tracking. It then gets no NAT, and is never a reply.
+	Untracked bool `json:"untracked,omitempty"`
+	Match     `json:",inline"`
 }
 
 // MSSRule clamps the TCP SYNs that it matches.
@@ -201,6 +230,10 @@ type Conditions struct {
 	GID []IDRange `json:"gid,omitempty"`
 	// Mark lists packet marks, as VALUE or VALUE/MASK.
 	Mark []Mark `json:"mark,omitempty"`
+	// ConnMark lists marks of the packet's connection. A packet that is not tracked has none.
+	ConnMark []Mark `json:"connMark,omitempty"`
+	// Socket asks whether an arriving packet belongs to a transparent socket, as a tproxy proxy has.
+	Socket *bool `json:"socket,omitempty"`
 	// State lists conntrack states: new, established, related, invalid, untracked.
 	State []State `json:"state,omitempty"`
 	// ICMPType lists ICMP types: names such as echo-request, which cover both families, or numbers.
@@ -209,75 +242,4 @@ type Conditions struct {
 	ToLocal *bool `json:"toLocal,omitempty"`
 	// IPsec asks whether the packet came out of, or will go into, an IPsec tunnel.
 	IPsec *bool `json:"ipsec,omitempty"`
-}
-
-// Link is a network interface, which is brought up.
-type Link struct {
-	// Name is the interface's name. An existing link may be named as $uplink.
-	Name Interface `json:"name"`
-	// Type is tun, vxlan or ipip. Left out, the link must be made by someone else.
-	Type LinkType `json:"type,omitempty"`
-	// MTU is the link's MTU in bytes.
-	MTU uint16 `json:"mtu,omitempty"`
-	// Addresses are added to the link, each with its prefix length: 10.8.0.1/24.
-	Addresses []LinkAddress `json:"addresses,omitempty"`
-	// Owner is the user ID that may attach to a tun link without NET_ADMIN.
-	Owner *uint32 `json:"owner,omitempty"`
-	// Resource names the device plugin resource that grants /dev/net/tun, for
-	// runtimes that deny the device otherwise.
-	Resource ResourceName `json:"resource,omitempty"`
-	// Remote is the far end of a vxlan or ipip link.
-	Remote Address `json:"remote,omitzero"`
-	// Local is the near end of a vxlan or ipip link, such as $podIP.
-	Local Address `json:"local,omitzero"`
-	// Dev is the interface that carries a vxlan or ipip link.
-	Dev Interface `json:"dev,omitempty"`
-	// VNI is the network identifier of a vxlan link.
-	VNI uint32 `json:"vni,omitempty"`
-	// Port is the UDP port of a vxlan link, 4789 if left out.
-	Port uint16 `json:"port,omitempty"`
-}
-
-// Route is a route. One that is written with variables alone is added in each
-// family that they all have. Its traffic takes it or fails.
-type Route struct {
-	// To is the destination: a CIDR, an address or a variable.
-	To Address `json:"to"`
-	// Type is unreachable, blackhole or prohibit, for a route that stops its
-	// traffic and so has no via or dev.
-	Type RouteType `json:"type,omitempty"`
-	// Via is the next hop: an address, $gateway or $hostIP.
-	Via Address `json:"via,omitzero"`
-	// Dev is the interface: a name or $uplink.
-	Dev Interface `json:"dev,omitempty"`
-	// Src is the source address that the pod prefers on this route.
-	Src Address `json:"src,omitzero"`
-	// Table is the routing table, main if left out.
-	Table Table `json:"table,omitempty"`
-	// Metric ranks routes to the same destination, lowest first.
-	Metric uint32 `json:"metric,omitempty"`
-	// Onlink takes via to be on dev although no route says so.
-	Onlink bool `json:"onlink,omitempty"`
-	// Optional lets the traffic take another way while this route cannot be used.
-	Optional bool `json:"optional,omitempty"`
-}
-
-// RouteRule sends the packets that it matches to a routing table. One without
-// addresses covers both families.
-type RouteRule struct {
-	// From lists source addresses, CIDRs or variables.
-	From OneOrMore[Address] `json:"from,omitempty"`
-	// To lists destination addresses, CIDRs or variables.
-	To OneOrMore[Address] `json:"to,omitempty"`
-	// In is the interface that a packet arrived on.
-	In Interface `json:"in,omitempty"`
-	// Out is the interface that the sending socket is bound to.
-	Out Interface `json:"out,omitempty"`
-	// Mark is the packet's mark, as VALUE or VALUE/MASK.
-	Mark Mark `json:"mark,omitzero"`
-	// Table is the routing table to look in: a number, or main.
-	Table Table `json:"table"`
-	// Priority orders the rules, lowest first, from 1 to 32765. Left out, it is
-	// 10000 plus the rule's position in the list.
-	Priority uint32 `json:"priority,omitempty"`
 }

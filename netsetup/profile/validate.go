@@ -18,6 +18,7 @@ func (s *Spec) mistakes() (errs mistakes) {
 		return errs
 	}
 	errs.checkValues(reflect.ValueOf(s).Elem(), "spec")
+	errs.checkAppliesTo(s)
 	errs.checkForwarding(s.Forwarding)
 	errs.checkSysctls(s.Sysctls)
 	errs.checkModeEnv(s)
@@ -33,6 +34,11 @@ func (errs *mistakes) checkLimits(path string, specs ...*Spec) {
 	var addresses, rules int
 	for _, s := range specs {
 		rules += len(s.Routes)
+		for _, l := range s.Links {
+			if l.Shape != nil {
+				rules += len(l.Shape.Except) // each is a filter of its own
+			}
+		}
 		for _, r := range s.RouteRules {
 			rules += max(1, len(r.From)) * max(1, len(r.To)) // the kernel takes one pair a rule
 		}

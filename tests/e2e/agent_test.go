@@ -69,7 +69,9 @@ func TestAKilledAgentLeavesTheRulesAndItsSuccessorReportsASysctlThatItCannotRewr
 	t.Parallel()
 	host, ns := cluster.Host(t), cluster.Namespace(t)
 	pod := ns.Start(agentDenying("app", host, "podplumb.io/forwarding", "true"))
-	table := func() string { return pod.Network().Run(t, "nft", "--handle", "--stateless", "list", "ruleset").OK() }
+	table := func() string {
+		return pod.Network().Run(t, "nft", "--handle", "--stateless", "--terse", "list", "ruleset").OK()
+	}
 	before := table()
 	pod.Kill(payload.AgentContainer)
 	pod.Expect(probe.Refused, host.Targets()...)

@@ -3,12 +3,19 @@
 package e2e
 
 import (
+	"cmp"
+	"io"
+	"net"
 	"strings"
+	"sync/atomic"
+	"syscall"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/podplumb/podplumb/tests/internal/probe"
+	"github.com/podplumb/podplumb/tests/internal/testcluster"
 )
 
 // expectProxyAheadOfInitAndBesideProbes runs the proxy example with a proxy that answers, and an app that is dead.
@@ -26,5 +33,55 @@ func expectProxyAheadOfInitAndBesideProbes(e *example) {
 	e.ns.WaitForEvent(":8080: connect: connection refused")
 	if log := e.ns.Kubectl("logs", pod.Name, "--container=migrate").OK(); !strings.Contains(log, string(probe.Answered)) {
 		e.Errorf("the init container did not reach the proxy: %s", log)
+	}
+}
+
+func transparently(mark int) func(_, _ string, raw syscall.RawConn) error {
+	return func(_, _ string, raw syscall.RawConn) (err error) {
+		control := raw.Control(func(fd uintptr) {
+			err = cmp.Or(unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_TRANSPARENT, 1), unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_MARK, mark))
+		})
+		return cmp.Or(control, err)
+	}
+}
+
+func exampleTProxy(e *example) {
+	pod := e.start()
+	network := pod.Network()
+	var listener net.Listener
+	e.check(network.Do(func() (err error) {
+		listener, err = (&net.ListenConfig{Control: transparently(0)}).Listen(e.Context(), "tcp", ":15006")
+		return err
+	}))
+	defer listener.Close()
+	var proxied atomic.Int32
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			dialer := net.Dialer{Control: transparently(1337), LocalAddr: &net.TCPAddr{IP: client.RemoteAddr().(*net.TCPAddr).IP}}
+			var app net.Conn
+			if network.Do(func() (err error) { app, err = dialer.Dial("tcp", client.LocalAddr().String()); return err }) == nil {
+				proxied.Add(1)
+				go func() { _, _ = io.Copy(app, client); app.Close() }()
+				go func() { _, _ = io.Copy(client, app); client.Close() }()
+			}
+		}
+	}()
+	e.seenAs(e.outside.Expect(e, probe.Answered, probe.TCP(pod.IPv4, testcluster.Port), probe.TCP(pod.IPv6, testcluster.Port)), e.outside.IPv4, e.outside.IPv6)
+	if proxied.Load() != 2 {
+		e.Errorf("the proxy saw %d connections of two", proxied.Load())
+	}
+}
+
+func exampleDNSCapture(e *example) {
+	e.spec.Containers[1].Command = []string{"probe", "serve", "15053"}
+	pod, upstream := e.start(), cluster.Host(e, 53)
+	// Nothing listens at the first, so only the proxy can answer.
+	pod.Expect(probe.Answered, exampleTargets(21, 53)...)
+	for want, targets := range map[probe.Verdict][]probe.Target{probe.Refused: exampleTargets(21, 53), probe.Answered: probe.Targets(53, upstream.IPv4, upstream.IPv6)} {
+		for _, outcome := range pod.DialFrom("proxy", probe.Patient, targets...) {
+			if outcome.Verdict != want {
+				e.Errorf("from the proxy, %s", outcome)
+			}
+		}
 	}
 }

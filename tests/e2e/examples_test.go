@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pkg/errors"
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,6 +22,7 @@ import (
 	"github.com/podplumb/podplumb/internal/lang/delivery"
 	"github.com/podplumb/podplumb/tests/internal/probe"
 	"github.com/podplumb/podplumb/tests/internal/testcluster"
+	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
 // Each file of deployments/examples runs here with its images replaced, beside
@@ -50,6 +53,11 @@ func TestTheExamplesWorkInRealPods(t *testing.T) {
 		"kill-switch":       {"nftables", nil, exampleKillSwitch},
 		"second-network":    {"auto", []string{grantsRouting}, exampleSecondNetwork},
 		"port-forwarder":    {"nftables", []string{grantsRouting}, examplePortForwarder},
+		"sandbox":           {"nftables", nil, exampleSandbox},
+		"wireguard-client":  {"nftables", []string{grantsAll}, exampleWireGuardClient},
+		"tproxy":            {"iptables-nft", []string{grantsAll}, exampleTProxy},
+		"dns-capture":       {"iptables-legacy", []string{grantsRouting}, exampleDNSCapture},
+		"bandwidth-limit":   {"auto", []string{grantsRouting}, exampleBandwidthLimit},
 		"mesh-gateway":      {"nftables", []string{grantsAll}, exampleMeshGateway},
 	}
 	files, err := filepath.Glob(testcluster.Root() + "/deployments/examples/*.yaml")
@@ -231,4 +239,33 @@ func exampleEgressLock(e *example) {
 	pod.Expect(probe.Answered, append(exampleTCP(10, 443), probe.Targets(53, resolver.IPv4, resolver.IPv6)...)...)
 	pod.Expect(probe.Refused, append(unlisted, resolver.Targets()...)...)
 	e.outside.Expect(e, probe.Answered, pod.Targets()...)
+}
+
+func exampleSandbox(e *example) {
+	pod := e.start()
+	pod.Expect(probe.Answered, exampleTargets(10, testcluster.Port)...)
+	pod.Expect(probe.Refused, e.plain.Targets()...)
+	e.plain.Exec("app", "probe", "connect", "kubernetes.default.svc.cluster.local", "443").OK()
+	if got := pod.Shell("nslookup -type=a kubernetes.default.svc.cluster.local; probe connect 10.96.0.1 443; probe connect " + pod.Status.HostIP + " 10250; true"); !strings.Contains(got, "10.96.0.1") || strings.Contains(got, "connected") {
+		e.Errorf("want the look-up to work, and neither the Service nor the node: %s", got)
+	}
+}
+
+func exampleBandwidthLimit(e *example) {
+	from := e.start().Network()
+	send := func(to *testcluster.Network, address netip.Addr, size int64) time.Duration {
+		var listener net.Listener
+		e.check(to.Do(func() (err error) {
+			listener, err = net.Listen("tcp", netip.AddrPortFrom(address, 0).String())
+			return err
+		}))
+		defer listener.Close()
+		conn, err := from.DialContext(e.Context(), "tcp", listener.Addr().String())
+		e.check(err)
+		return testnet.Transfer(e, conn, listener, size)
+	}
+	if took := send(e.outside.Network, e.outside.IPv4, 1e6); took < 900*time.Millisecond {
+		e.Errorf("a second's worth took %v", took)
+	}
+	send(e.plainNet, e.plain.IPv6, 150e6) // at the limit, this would outlast the transfer's deadline
 }

@@ -18,16 +18,16 @@ import (
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
-// tunnel relays between tun0 of one namespace and tun0 of another, as a VPN does.
-func (e *example) tunnel(a, b *testcluster.Network) (down func()) {
+// tunnel relays between the tun links of one name in two namespaces, as a VPN does.
+func (e *example) tunnel(name string, a, b *testcluster.Network) (down func()) {
 	var ends []*os.File
 	for _, network := range []*testcluster.Network{a, b} {
 		e.check(network.Do(func() error {
-			end, err := testnet.OpenTun("tun0")
+			end, err := testnet.OpenTun(name)
 			ends = append(ends, end)
 			return err
 		}))
-		network.IP(e, "link set tun0 up")
+		network.IP(e, "link set "+name+" up")
 	}
 	testnet.Relay(e, ends[0], ends[1])
 	return func() { _, _ = ends[0].Close(), ends[1].Close() }
@@ -41,7 +41,7 @@ func exampleVPNServer(e *example) {
 	pod.ExecOnce("vpn", "probe", "tun", "tun0").OK()
 	e.plain.Exec("app", "probe", "tun", "tun0").Fails("/dev/net/tun")
 
-	e.tunnel(pod.Network(), client.Network)
+	e.tunnel("tun0", pod.Network(), client.Network)
 	client.IP(e, "address add 10.8.0.2/24 dev tun0; address add fd00:8::2/64 nodad dev tun0; route replace 0.0.0.0/0 dev tun0; route replace ::/0 dev tun0")
 	e.routeToPod(pod, "10.8.0.0/24", "fd00:8::/64")
 	e.seenAs(client.Expect(e, probe.Answered, exampleTargets(10, testcluster.Port)...), pod.IPv4, pod.IPv6)
@@ -69,7 +69,7 @@ func exampleKillSwitch(e *example) {
 	e.plainNet.Expect(e, probe.Answered, provider.Targets()...)
 	pod.Expect(probe.Answered, probe.UDP(exampleAddresses(1)[0], 51820), probe.UDP(exampleAddresses(1)[1], 51820))
 
-	down := e.tunnel(pod.Network(), provider.Network)
+	down := e.tunnel("tun0", pod.Network(), provider.Network)
 	provider.IP(e, "address add 10.64.0.1/24 dev tun0; address add fd00:64::1/64 nodad dev tun0")
 	pod.Network().IP(e, fmt.Sprintf("address add 10.64.0.2/24 dev tun0; address add fd00:64::2/64 nodad dev tun0;"+
 		"route add %s dev tun0; route add %s dev tun0", provider.IPv4, provider.IPv6))
@@ -82,6 +82,30 @@ func exampleKillSwitch(e *example) {
 		}
 	}
 	provider.Expect(e, probe.Silent, pod.Targets()...)
+}
+
+func exampleWireGuardClient(e *example) {
+	server := exampleAddresses(1)[0]
+	e.check(os.WriteFile(cluster.Dir()+"/hosts", []byte(server.String()+" vpn.example.com\n"), 0o600))
+	pod, provider := e.start(), cluster.Host(e)
+	nothingLeaks := func() {
+		for _, outcome := range pod.Dial(probe.Brief, provider.Targets()...) {
+			if outcome.Verdict == probe.Answered {
+				e.Errorf("with the tunnel down, %s", outcome)
+			}
+		}
+		pod.Expect(probe.Answered, e.plain.Targets()...)
+		pod.Exec("app", "probe", "connect", "kubernetes.default.svc.cluster.local", "443").OK()
+	}
+	nothingLeaks()
+	testcluster.Eventually(e, "the server's name", func() error { return pod.Exec("app", "nslookup", "-type=a", "vpn.example.com.").Err() })
+	down := e.tunnel("wg0", pod.Network(), provider.Network)
+	provider.IP(e, "address add 10.64.0.1/24 dev wg0; address add fd00:64::1/64 nodad dev wg0")
+	pod.Network().IP(e, "address add 10.64.0.2/24 dev wg0; address add fd00:64::2/64 nodad dev wg0")
+	pod.Network().Await(e, "the routes through wg0", provider.Targets()...)
+	e.seenAs(pod.Expect(probe.Answered, provider.Targets()...), netip.MustParseAddr("10.64.0.2"), netip.MustParseAddr("fd00:64::2"))
+	down()
+	nothingLeaks()
 }
 
 func exampleSecondNetwork(e *example) {

@@ -151,7 +151,7 @@ spec:
 			}
 		}
 		err := json.Unmarshal([]byte(result.Stdout), &report)
-		if err != nil || !report.InSync || report.ReportedAt == "" || len(report.Items) == 0 || len(report.Counters) != 1 || report.Counters[0].Packets == 0 {
+		if err != nil || !report.InSync || report.ReportedAt == "" || len(report.Items) == 0 || len(report.Counters) != 2 || report.Counters[0].Packets == 0 {
 			return errors.New(result.String())
 		}
 		return nil

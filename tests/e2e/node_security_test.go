@@ -55,6 +55,9 @@ func TestTheDaemonTakesAHandWrittenVolumeOnlyAsARequest(t *testing.T) {
 	own := profile.Source{Kind: profile.Annotations}
 	required := profile.Source{Kind: profile.ClusterNetProfile, Name: "made-up", Required: true}
 
+	selector := "appliesTo: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: " + plain.Name + "}}, podSelector: {matchLabels: {gateway: 'true'}}}"
+	unselected := profile.Source{Kind: profile.ClusterNetProfile, Name: newClusterProfile(t, "{"+selector+", "+route+"}"), Required: true}
+
 	elsewhere := withOwnVolume(t, in, "other-namespace", own, route)
 	maps.Copy(elsewhere.Spec.Volumes[0].CSI.VolumeAttributes, map[string]string{"csi.storage.k8s.io/pod.namespace": all.Name})
 	onHost := withOwnVolume(t, in, "host-network", own, locked)
@@ -65,6 +68,7 @@ func TestTheDaemonTakesAHandWrittenVolumeOnlyAsARequest(t *testing.T) {
 		withOwnVolume(t, in, "route", own, route):                                                 grantsRouting,
 		withOwnVolume(t, in, "required", required, route):                                         grantsRouting,
 		withOwnVolume(t, in, "node-sysctl", own, "sysctls: [{name: vm.max_map_count, value: 9}]"): "--allow-node-sysctls",
+		withOwnVolume(t, in, "unselected", unselected, route):                                     "does not select the pod",
 		elsewhere: grantsRouting, onHost: "remove hostNetwork", damaged: "not one that podplumb's webhook wrote",
 	}
 	create := func(ns *testcluster.Namespace, pod *corev1.Pod) {

@@ -50,7 +50,7 @@ spec:
 	}
 	text := status("agent", "-n", ns.Name, "-o", "json").OK()
 	in.must(json.Unmarshal([]byte(text), &report))
-	if !report.InSync || len(report.Counters) != 1 || report.Counters[0].Rule != "keep-out" || report.Counters[0].Packets == 0 {
+	if !report.InSync || len(report.Counters) != 2 || report.Counters[0].Rule != "keep-out" || report.Counters[0].Packets == 0 {
 		t.Errorf("got %s", text)
 	}
 

@@ -12,6 +12,7 @@ import (
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/internal/health"
 	"github.com/podplumb/podplumb/internal/lang/annotation"
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // required looks for namespaces that their required profile has closed to new pods.
@@ -21,24 +22,30 @@ func (d *doctor) required(ctx context.Context) (Finding, error) {
 		return Finding{}, err
 	}
 	var requiring int
-	var closed, lowered []string
+	var closed, lowered, open []string
 	var fix string
 	for _, name := range slices.Sorted(maps.Keys(s.namespaces)) {
 		namespace := s.namespaces[name]
-		if _, requires := namespace.Labels[annotation.RequireLabel]; !requires || !serves(d.options, namespace) || namespace.DeletionTimestamp != nil {
+		in := s.required(name)
+		if _, labelled := namespace.Labels[annotation.RequireLabel]; !labelled && len(in.Selecting) == 0 || !serves(d.options, namespace) || namespace.DeletionTimestamp != nil {
 			continue
 		}
 		requiring++
 		if namespace.Labels[podsecurity.EnforceLevelLabel] == string(podsecurity.LevelPrivileged) {
 			lowered = append(lowered, name)
 		}
-		reason, err := s.closed(ctx, namespace)
+		// Only the pods that a profile selects are held to baseline by the webhook.
+		holdsAll := in.Labelled != "" || slices.ContainsFunc(slices.Collect(maps.Values(in.Selecting)), profile.Selector.IsEmpty)
+		if !holdsAll && health.ConfinementOf(namespace.Labels, s.delivery).Level == "" {
+			open = append(open, name)
+		}
+		found, err := s.closed(ctx, namespace)
 		if err != nil {
 			return Finding{}, err
 		}
-		if reason != "" {
+		if found.reason != "" {
 			closed = append(closed, name)
-			fix = fmt.Sprintf("for %s, %s", name, reason)
+			fix = fmt.Sprintf("for %s, %s", name, found.reason)
 		}
 	}
 	if len(closed) > 1 {
@@ -46,6 +53,10 @@ func (d *doctor) required(ctx context.Context) (Finding, error) {
 	}
 	if len(closed) > 0 {
 		return problem("their required profile lets no pod be created in these namespaces: "+kube.Some(closed), fix), nil
+	}
+	if len(open) > 0 {
+		return warning("pods that no profile selects have no Pod Security in these namespaces, so a privileged one can undo the rules of the rest: "+kube.Some(open),
+			"enforce Pod Security baseline there, which takes --delivery node, or select all of their pods"), nil
 	}
 	detail := fmt.Sprintf("%d namespaces require a profile, and can have it", requiring)
 	// It is no warning, since a namespace may be privileged for other reasons.
@@ -63,6 +74,7 @@ func (d *doctor) surveyed(ctx context.Context) (*survey, error) {
 	s, err := newSurvey(ctx, d.client, "", "")
 	if err == nil {
 		s.delivery = d.options.Injection.Delivery
+		s.own = d.options.ID.Namespace
 		d.survey = s
 	}
 	return s, err

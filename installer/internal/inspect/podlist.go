@@ -100,12 +100,12 @@ func (l *PodList) add(ctx context.Context, s *survey, object *corev1.Pod, evenIf
 // finish adds the namespaces' own problems, and sums up.
 func (l *PodList) finish(ctx context.Context, s *survey) error {
 	for _, name := range slices.Sorted(maps.Keys(s.namespaces)) {
-		reason, err := s.closed(ctx, s.namespaces[name])
+		closed, err := s.closed(ctx, s.namespaces[name])
 		if err != nil {
 			return err
 		}
-		if reason != "" && s.namespaces[name].DeletionTimestamp == nil {
-			l.Problems = append(l.Problems, fmt.Sprintf("no pod can be created in the namespace %s: %s", name, reason))
+		if closed.reason != "" && s.namespaces[name].DeletionTimestamp == nil {
+			l.Problems = append(l.Problems, fmt.Sprintf("%s can be created in the namespace %s: %s", closed.pods, name, closed.reason))
 		}
 	}
 	l.Healthy = len(l.Problems) == 0 && !slices.ContainsFunc(l.Pods, func(line PodLine) bool { return !line.Healthy })

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -24,7 +25,7 @@ type PodRules struct {
 	Report *podstatus.Report
 }
 
-// ReadPodRules reads a pod's sources, each at the revision that is in force.
+// ReadPodRules reads a pod's sources, each at the revision that is in force, or was when the pod ended.
 func ReadPodRules(ctx context.Context, c *kube.Client, namespace, name string) (*PodRules, error) {
 	status, err := ReadPod(ctx, c, namespace, name)
 	if err != nil {
@@ -34,10 +35,10 @@ func ReadPodRules(ctx context.Context, c *kube.Client, namespace, name string) (
 	if err != nil {
 		return nil, errors.Wrapf(err, "namespace %s", namespace)
 	}
-	if status.Report == nil && status.Pod.Agent {
+	if status.Report == nil && status.Pod.Agent && !status.ended {
 		return nil, errors.Errorf("nothing is known of what the pod has in force: `podplumb status %s` says why", name)
 	}
-	rules := &PodRules{Report: status.Report, ProbePorts: health.ProbePortsOf(object)}
+	rules := &PodRules{Report: cmp.Or(status.Report, status.last), ProbePorts: health.ProbePortsOf(object)}
 	if rules.Report == nil {
 		rules.Report = &podstatus.Report{Variables: map[string][]string{}}
 		for _, ip := range object.Status.PodIPs {

@@ -33,7 +33,7 @@ func Dependents(ctx context.Context, c *kube.Client, o *options.Options) ([]Depe
 			return nil
 		}
 		pod := health.PodOf(object)
-		if _, required := namespace.Labels[annotation.RequireLabel]; required || pod.Annotated {
+		if _, required := namespace.Labels[annotation.RequireLabel]; required || pod.OptsIn() {
 			found = append(found, Dependent{Namespace: pod.Namespace, Name: pod.Name, Agent: pod.HasAgent()})
 		}
 		return nil

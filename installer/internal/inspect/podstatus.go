@@ -27,6 +27,10 @@ type PodStatus struct {
 	// ReportedAt is set if Report is the one that the agent last sent to its server, and not one of this moment.
 	ReportedAt time.Time `json:"reportedAt,omitzero"`
 	Pod        Admitted  `json:"pod"`
+
+	// last is the stored report, which is all that is known of a pod that has ended.
+	last  *podstatus.Report
+	ended bool
 }
 
 // Admitted is what a pod was given when it was created.
@@ -71,12 +75,16 @@ func (s *survey) podStatus(ctx context.Context, object *corev1.Pod) (_ *PodStatu
 	if pod.Gate == nil && slices.Contains(pod.Steps, health.Step{Container: payload.AgentContainer, State: health.Running}) {
 		status.Report, agent = askIfAllowed(ctx, s.client, pod, agent)
 	}
-	if stored := s.report(pod); status.Report == nil && stored != nil && stored.Details != nil && !pod.Ended {
-		if status.Report, err = podstatus.Decode(stored.Details.Report); err != nil {
+	if stored := s.report(pod); status.Report == nil && stored != nil && stored.Details != nil {
+		if status.last, err = podstatus.Decode(stored.Details.Report); err != nil {
 			return nil, err
 		}
-		status.ReportedAt = stored.Details.Time
+		if !pod.Ended {
+			status.Report = status.last
+			status.ReportedAt = stored.Details.Time
+		}
 	}
+	status.ended = pod.Ended
 	if status.Verdict, err = s.judge(ctx, pod, agent); err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -15,8 +14,8 @@ import (
 
 	"github.com/podplumb/podplumb/installer/internal/kube"
 	"github.com/podplumb/podplumb/internal/health"
-	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/internal/lang/delivery"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -32,8 +31,12 @@ type survey struct {
 	agents     map[types.NamespacedName]*health.PodReport
 	// profiles has nil for one that the user may not read.
 	profiles map[types.NamespacedName]*health.Profile
+	// selections is nil if the user may not list the ClusterNetProfiles.
+	selections required.Selections
 	// delivery is set by one who can read the install's options. Others have it from the NamespaceReports.
 	delivery delivery.Kind
+	// own is set by the same: the install's namespace, where no profile selects a pod.
+	own string
 }
 
 // newSurvey reads a namespace, or with "" all of them. With a pod's name it reads only that one's report, with its details.
@@ -46,6 +49,9 @@ func newSurvey(ctx context.Context, c *kube.Client, namespace, pod string) (s *s
 		return nil, err
 	}
 	if s.namespaces, err = readNamespaces(ctx, c, namespace); err != nil {
+		return nil, err
+	}
+	if s.selections, err = readSelections(ctx, c); err != nil {
 		return nil, err
 	}
 	if err := eachReport(ctx, c, health.NamespaceReports, namespace, "", func(r *health.NamespaceReport) {
@@ -121,14 +127,6 @@ func eachReport[Report any](ctx context.Context, c *kube.Client, resource schema
 	}
 }
 
-// required names the profile that a namespace requires, if any.
-func (s *survey) required(namespace string) string {
-	if object := s.namespaces[namespace]; object != nil {
-		return object.Labels[annotation.RequireLabel]
-	}
-	return ""
-}
-
 func (s *survey) report(pod *health.Pod) *health.PodReport {
 	report := s.agents[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]
 	if report == nil || report.PodUID != pod.UID {
@@ -144,7 +142,7 @@ func (s *survey) observe(pod *health.Pod) health.Observed {
 // judge applies the rule.
 func (s *survey) judge(ctx context.Context, pod *health.Pod, agent health.Observed) (health.Verdict, error) {
 	wanted := health.Wanted{Required: s.required(pod.Namespace), Profiles: map[agentapi.Ref]health.Profile{}}
-	for _, use := range pod.Uses(wanted.Required) {
+	for _, use := range pod.Uses(pod.Labels.Required(wanted.Required)) {
 		now, err := s.profile(ctx, pod.Namespace, use.Ref)
 		if err != nil {
 			return health.Verdict{}, err
@@ -154,19 +152,6 @@ func (s *survey) judge(ctx context.Context, pod *health.Pod, agent health.Observ
 		}
 	}
 	return health.Judge(pod, wanted, agent), nil
-}
-
-// closed says why no pod can be created in a namespace, or nothing.
-func (s *survey) closed(ctx context.Context, namespace *corev1.Namespace) (string, error) {
-	var required health.Profile
-	if name := s.required(namespace.Name); name != "" {
-		now, err := s.profile(ctx, namespace.Name, agentapi.Ref{Kind: profile.ClusterNetProfile, Name: name})
-		if now == nil {
-			return "", err
-		}
-		required = *now
-	}
-	return health.Closed(namespace.Labels, required, cmp.Or(s.delivery, health.DeliveryOf(s.servers[namespace.Name]))), nil
 }
 
 // profile gives a profile as it is now, or nil if that cannot be learned. A tenant may not read a ClusterNetProfile,

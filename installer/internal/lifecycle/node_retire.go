@@ -174,7 +174,11 @@ func (in installation) warnOfConfined(ctx context.Context) error {
 	if err != nil || len(confined.Items) == 0 {
 		return errors.Wrap(err, "listing the namespaces that enforce Pod Security")
 	}
-	using, err := registration.RequiredNamespaces(ctx, in.Client, registration.Wanted(in.options, nil, nil))
+	live, err := registration.Live(ctx, in.Client)
+	if err != nil {
+		return err
+	}
+	using, err := registration.RequiredNamespaces(ctx, in.Client, append(live, registration.Wanted(in.options, nil, nil)...))
 	if err != nil {
 		return err
 	}

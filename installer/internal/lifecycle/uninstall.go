@@ -38,7 +38,7 @@ func (r Run) CheckUnrequired(ctx context.Context, recorded *options.Options) err
 	}
 	return errors.Errorf("these namespaces require a profile, so nothing was removed: %s\n"+
 		"Without podplumb their tenants could start pods with no rules, and privileged ones where Pod Security allows it.\n"+
-		"Raise their Pod Security level and remove their label %s first. To open them as they are, run: %s",
+		"Raise their Pod Security level and remove their label %s, or the appliesTo that selects them, first. To open them as they are, run: %s",
 		strings.Join(required, ", "), annotation.RequireLabel, r.forceCommand())
 }
 

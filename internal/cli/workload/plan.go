@@ -12,21 +12,21 @@ import (
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-// Plan gives what files ask for. If they hold an annotated workload, that is its
-// annotations and the profiles that it names; otherwise it is all their profiles.
+// Plan gives what files ask for. If they hold a workload that is annotated or selected, that is its
+// annotations and the profiles that it names or must have; otherwise it is all their profiles.
 func Plan(files []input.File) (*profile.Plan, error) {
 	m := Read(files)
 	if len(m.Mistakes) > 0 {
 		return nil, m.Mistakes
 	}
-	annotated := slices.DeleteFunc(slices.Clone(m.Objects), func(o Object) bool { return !o.OptsIn() })
+	annotated := slices.DeleteFunc(slices.Clone(m.Objects), func(o Object) bool { return !o.OptsIn() && len(m.Required(o)) == 0 })
 	switch {
 	case len(annotated) > 1:
 		second := annotated[1]
 		return nil, profile.Errors{second.Mistake(0, "", fmt.Sprintf(
 			"%s is annotated, and so is %s in %s: give one workload at a time, with its profiles", second, annotated[0], annotated[0].File))}
 	case len(annotated) == 1:
-		return annotated[0].Plan(m.Profiles)
+		return annotated[0].Plan(m.Profiles, m.Required(annotated[0])...)
 	case len(m.Profiles) == 0 && !slices.ContainsFunc(m.Objects, func(o Object) bool { return o.Kind == "" }):
 		return nil, errors.Errorf("-f: the input holds no %s, no %s and no pod template with a %s annotation",
 			profile.NetProfile, profile.ClusterNetProfile, annotation.Prefix)
@@ -34,8 +34,8 @@ func Plan(files []input.File) (*profile.Plan, error) {
 	return input.Plan(files)
 }
 
-// Plan merges the pod's annotations and those of the profiles that it names. Its error is a profile.Errors.
-func (o Object) Plan(profiles []profile.Profile) (*profile.Plan, error) {
+// Plan merges the pod's annotations and those of the profiles that it names or must have. Its error is a profile.Errors.
+func (o Object) Plan(profiles []profile.Profile, required ...profile.Source) (*profile.Plan, error) {
 	request, err := o.Request()
 	if err != nil {
 		return nil, err
@@ -44,8 +44,12 @@ func (o Object) Plan(profiles []profile.Profile) (*profile.Plan, error) {
 		sources []profile.Source
 		errs    profile.Errors
 	)
-	for _, ref := range request.Profiles {
+	for _, ref := range append(required, request.Profiles...) {
 		p, err := o.Lookup(ref, profiles)
+		if err != nil && ref.Required {
+			continue // the namespace names one that only its cluster has
+		}
+		p.Required = ref.Required
 		if err != nil {
 			errs = append(errs, o.Mistake(o.ProfileLine(ref), string(annotation.Profile), err.Error()))
 		}

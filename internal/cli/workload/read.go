@@ -6,6 +6,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/podplumb/podplumb/internal/cli/input"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/lang/yamltext"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
@@ -16,6 +17,9 @@ type Manifests struct {
 	Profiles []profile.Profile
 	// Mistakes are those in the files' syntax and in the profiles. A profile with one has a nil Spec.
 	Mistakes profile.Errors
+
+	namespaces []Object
+	selections required.Selections
 }
 
 // Read reads files. Unlike input.Profiles it passes over a document without a
@@ -41,5 +45,6 @@ func Read(files []input.File) Manifests {
 	if errors.As(err, &m.Mistakes) {
 		m.Mistakes = slices.DeleteFunc(m.Mistakes, func(e profile.Error) bool { return e.Path == "" && kindless[place{e.File, e.Line}] })
 	}
+	m.findRequirements()
 	return m
 }

@@ -135,3 +135,6 @@ func (i Install) Labels(c Component) map[string]string {
 	maps.Copy(labels, i.Selector(c))
 	return labels
 }
+
+// SelectedSuffix ends the name of each webhook entry that the server keeps for the profiles with appliesTo.
+const SelectedSuffix = ".selected.podplumb.io"

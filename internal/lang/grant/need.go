@@ -43,6 +43,7 @@ func NeedOf(source profile.Source) Need {
 
 	// netAdmin is a container's own capability, which Pod Security does see.
 	rest.NetAdmin = nil
+	rest.AppliesTo = nil
 	rest.FirewallModeEnv = nil
 	rest.FirewallMode = ""
 	rest.Reconcile = nil
@@ -64,8 +65,14 @@ func NeedOf(source profile.Source) Need {
 	for _, link := range take(&rest.Links) {
 		need.addLink(link)
 	}
-	if len(take(&rest.Routes)) > 0 {
+	if len(take(&rest.Conntrack.Inbound))+len(take(&rest.Conntrack.Outbound)) > 0 {
+		need.steer(Routing, "conntrack rules")
+	}
+	for _, route := range take(&rest.Routes) {
 		need.steer(Routing, "routes")
+		if route.Type == profile.RouteLocal {
+			need.steer(All, "a local route")
+		}
 	}
 	if len(take(&rest.RouteRules)) > 0 {
 		need.steer(Routing, "route rules")
@@ -117,11 +124,18 @@ func (n *Need) addNAT(source, inbound, outbound []profile.NATRule) {
 	}
 }
 
+// addLink lists the fields that take less than All, so a new one takes All.
 func (n *Need) addLink(link profile.Link) {
-	if isTun(link) {
-		n.steer(Routing, "the tun link "+string(link.Name))
-	} else {
-		n.steer(All, "the link "+string(link.Name))
+	name := string(link.Name)
+	switch {
+	case reflect.DeepEqual(link, profile.Link{Name: link.Name, Shape: link.Shape}) && link.Shape != nil:
+		n.raise(Routing, "shaping of "+name)
+	case reflect.DeepEqual(link, profile.Link{
+		Name: link.Name, Type: profile.LinkTun, MTU: link.MTU, Addresses: link.Addresses, Owner: link.Owner, Resource: link.Resource, Shape: link.Shape,
+	}):
+		n.steer(Routing, "the tun link "+name)
+	default:
+		n.steer(All, "the link "+name)
 	}
 }
 

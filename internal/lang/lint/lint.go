@@ -35,6 +35,8 @@ func Spec(spec *profile.Spec) finding.List {
 	for i, r := range spec.Marks.Outbound {
 		l.possible(fmt.Sprintf("spec.marks.outbound[%d]", i), r.Match)
 	}
+	l.conntrack("spec.conntrack.inbound", spec.Conntrack.Inbound)
+	l.conntrack("spec.conntrack.outbound", spec.Conntrack.Outbound)
 	for i, r := range spec.MSS {
 		r.Proto = []profile.Protocol{profile.TCP}
 		l.possible(fmt.Sprintf("spec.mss[%d]", i), r.Match)

@@ -13,7 +13,7 @@ func (l *linter) loopback(spec *profile.Spec) {
 	for i, rule := range spec.DNAT.Inbound {
 		path := fmt.Sprintf("spec.dnat.inbound[%d].target", i)
 		switch target := rule.Target.Address.Prefix.Addr(); {
-		case !target.IsLoopback():
+		case !target.IsLoopback(), rule.Action == profile.NATTProxy:
 		case target.Is6():
 			l.warn(path, "the kernel drops a packet from outside that is translated to %s: have the app listen on the pod's address, and use redirect", target)
 		case !slices.ContainsFunc(spec.Sysctls, routesLocalnet):

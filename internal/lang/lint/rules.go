@@ -73,6 +73,16 @@ func (l *linter) nat(path string, rules []profile.NATRule) {
 	}
 }
 
+func (l *linter) conntrack(path string, rules []profile.ConntrackRule) {
+	var earlier taken
+	for i, r := range rules {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		boxes := l.possible(at, r.Match)
+		l.reachable(at, boxes, &earlier)
+		earlier.add(i, boxes)
+	}
+}
+
 // possible gives a rule's packets, and warns if it has none. It gives none for a rule that is too costly to compare.
 func (l *linter) possible(path string, match profile.Match) []matchset.Box {
 	if tooLong(match) {
@@ -86,7 +96,7 @@ func (l *linter) possible(path string, match profile.Match) []matchset.Box {
 }
 
 func tooLong(m profile.Match) bool {
-	count := func(c *profile.Conditions) int { return len(c.In) + len(c.Out) + len(c.Mark) }
+	count := func(c *profile.Conditions) int { return len(c.In) + len(c.Out) + len(c.Mark) + len(c.ConnMark) }
 	return count(&m.Conditions) > maxPatterns || m.Not != nil && count(m.Not) > maxPatterns
 }
 

@@ -53,6 +53,9 @@ func waitsForVPN(plan *profile.Plan, route profile.Route) bool {
 			name = link.Name
 		}
 	}
+	if route.Type != "" {
+		return false
+	}
 	if name == "" {
 		// Only a container with NET_ADMIN could make the link that this gateway is on.
 		return route.Via.Prefix.IsValid() && len(plan.NetAdmin) > 0
@@ -63,7 +66,7 @@ func waitsForVPN(plan *profile.Plan, route profile.Route) bool {
 // takesAll reports whether every packet looks in a table.
 func takesAll(plan *profile.Plan, table profile.Table) bool {
 	return table == 0 || table == profile.MainTable || slices.ContainsFunc(plan.RouteRules, func(r profile.RouteRule) bool {
-		return r.Table == table && len(r.From)+len(r.To) == 0 && r.In == "" && r.Out == "" && r.Mark.Mask == 0
+		return r.Table == table && len(r.From)+len(r.To) == 0 && r.In == "" && r.Out == "" && r.Mark.Mask == 0 && r.SuppressPrefixLength == nil
 	}) && !slices.ContainsFunc(plan.RouteRules, func(r profile.RouteRule) bool { return r.Table == profile.MainTable })
 }
 

@@ -38,10 +38,10 @@ type Box struct {
 	// limited has a bit for each entry of values that is in use.
 	limited uint16
 	// inside and outside have a bit for each variable that an address or interface is, or is not, in.
-	inside, outside uint16
-	values          [fields]spans
-	in, out         patterns[name]
-	marks           patterns[mark]
+	inside, outside  uint16
+	values           [fields]spans
+	in, out          patterns[name]
+	marks, connMarks patterns[mark]
 }
 
 // All is every packet of a family.
@@ -88,7 +88,7 @@ func (b *Box) coversBut(other *Box) (field, bool) {
 			uncovered = f
 		}
 	}
-	return uncovered, b.Patterns() == 0 || b.in.covers(other.in) && b.out.covers(other.out) && b.marks.covers(other.marks)
+	return uncovered, b.Patterns() == 0 || b.in.covers(other.in) && b.out.covers(other.out) && b.marks.covers(other.marks) && b.connMarks.covers(other.connMarks)
 }
 
 // Trim takes other's packets out of b if what is left is still one box. It
@@ -117,11 +117,12 @@ func (b Box) Intersect(other *Box) (Box, bool) {
 			return b, false
 		}
 	}
-	var in, out, marks bool
+	var in, out, marks, connMarks bool
 	b.in, in = b.in.intersect(other.in)
 	b.out, out = b.out.intersect(other.out)
 	b.marks, marks = b.marks.intersect(other.marks)
-	return b, in && out && marks
+	b.connMarks, connMarks = b.connMarks.intersect(other.connMarks)
+	return b, in && out && marks && connMarks
 }
 
 // Overlaps reports whether some packet may be in both boxes.
@@ -141,10 +142,10 @@ func (b *Box) Ranges() int {
 }
 
 // Patterns counts the interfaces and marks in b.
-func (b *Box) Patterns() int { return b.in.size() + b.out.size() + b.marks.size() }
+func (b *Box) Patterns() int { return b.in.size() + b.out.size() + b.marks.size() + b.connMarks.size() }
 
-// LimitsMark reports whether it depends on a packet's mark that it is in b.
-func (b *Box) LimitsMark() bool { return b.marks.size() > 0 }
+// LimitsMark reports whether it depends on a packet's mark, or its connection's, that it is in b.
+func (b *Box) LimitsMark() bool { return b.marks.size()+b.connMarks.size() > 0 }
 
 // AnyState gives b without its limit on the conntrack state.
 func (b Box) AnyState() Box {

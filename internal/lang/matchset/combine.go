@@ -35,6 +35,9 @@ func (b Box) Minus(other *Box) []Box {
 	for _, marks := range other.marks.complement() {
 		beyond = append(beyond, Box{Family: b.Family, marks: marks})
 	}
+	for _, marks := range other.connMarks.complement() {
+		beyond = append(beyond, Box{Family: b.Family, connMarks: marks})
+	}
 	return append(parts, Intersect([]Box{b}, beyond)...)
 }
 
@@ -111,7 +114,7 @@ func joinOn(unions []Union, blank func(*Box), join func(into *Box, group []Union
 }
 
 func (b *Box) key() string {
-	key := fmt.Append(nil, b.Family, b.limited, b.inside, b.outside, b.in, b.out, b.marks)
+	key := fmt.Append(nil, b.Family, b.limited, b.inside, b.outside, b.in, b.out, b.marks, b.connMarks)
 	for f := range fields {
 		if b.limited&(1<<f) != 0 {
 			key = fmt.Append(key, b.values[f])

@@ -35,6 +35,8 @@ func (b *Box) Match() (profile.Match, bool) {
 	toMark := func(m mark) profile.Mark { return profile.Mark(m) }
 	is.Mark = each(b.marks.is, toMark)
 	not.Mark = each(b.marks.not, toMark)
+	is.ConnMark = each(b.connMarks.is, toMark)
+	not.ConnMark = each(b.connMarks.not, toMark)
 	match := matchOf(is, not)
 	return match, b.isExactly(match)
 }

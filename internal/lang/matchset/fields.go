@@ -22,6 +22,7 @@ const (
 	state
 	toLocal
 	ipsec
+	socket
 	to
 	from
 	fields
@@ -40,7 +41,7 @@ var (
 		ids := upTo(math.MaxUint32)
 		d[IPv4] = [fields]spans{
 			proto: upTo(math.MaxUint8), port: ports, sourcePort: ports, icmpType: upTo(math.MaxUint8), uid: ids, gid: ids,
-			state: upTo(uint64(len(states) - 1)), toLocal: upTo(1), ipsec: upTo(1), to: ids, from: ids,
+			state: upTo(uint64(len(states) - 1)), toLocal: upTo(1), ipsec: upTo(1), socket: upTo(1), to: ids, from: ids,
 		}
 		d[IPv6] = d[IPv4]
 		d[IPv6][to] = spans{{last: lastPoint}}
@@ -57,7 +58,8 @@ func (b *Box) limitNumbers(is, not profile.Conditions) bool {
 		b.limit(gid, each(is.GID, idSpan), each(not.GID, idSpan)) &&
 		b.limit(state, each(is.State, stateSpan), each(not.State, stateSpan)) &&
 		b.limit(toLocal, boolSpans(is.ToLocal), boolSpans(not.ToLocal)) &&
-		b.limit(ipsec, boolSpans(is.IPsec), boolSpans(not.IPsec))
+		b.limit(ipsec, boolSpans(is.IPsec), boolSpans(not.IPsec)) &&
+		b.limit(socket, boolSpans(is.Socket), boolSpans(not.Socket))
 }
 
 // byProtocol applies the fields that only some protocols have. To exempt a port
@@ -106,6 +108,9 @@ func (b *Box) describeNumbers() (is, not profile.Conditions) {
 	}
 	if b.values[ipsec] != nil {
 		is.IPsec = new(b.reachesEnd(ipsec))
+	}
+	if b.values[socket] != nil {
+		is.Socket = new(b.reachesEnd(socket))
 	}
 	return is, not
 }

@@ -26,9 +26,10 @@ func Of(match profile.Match, family Family) []Box {
 	is := match.Conditions
 	not := match.Exempt()
 	b := All(family)
-	var marks bool
+	var marks, connMarks bool
 	b.marks, marks = b.marks.intersect(patterns[mark]{each(is.Mark, asMark), each(not.Mark, asMark)})
-	if !marks || !b.limitNumbers(is, not) {
+	b.connMarks, connMarks = b.connMarks.intersect(patterns[mark]{each(is.ConnMark, asMark), each(not.ConnMark, asMark)})
+	if !marks || !connMarks || !b.limitNumbers(is, not) {
 		return nil
 	}
 	boxes := b.byProtocol(is, not)

@@ -42,7 +42,7 @@ func (e Encoded) Size() (Size, error) {
 }
 
 // hasRules has the fields of a spec under which each object in a list is a rule.
-var hasRules = map[string]bool{"filter": true, "snat": true, "dnat": true, "marks": true, "mss": true}
+var hasRules = map[string]bool{"filter": true, "snat": true, "dnat": true, "marks": true, "conntrack": true, "mss": true}
 
 // add counts the next value, which is that of the named field.
 func (s *Size) add(tokens *json.Decoder, field string, inRules bool) error {

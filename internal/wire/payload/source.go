@@ -35,7 +35,9 @@ type Encoded struct {
 // Encode encodes a valid source. The same source always gives the same bytes.
 func Encode(source profile.Source, revision Revision) (Encoded, error) {
 	e := Encoded{Kind: source.Kind, Name: source.Name, Required: source.Required, Revision: revision}
-	text, err := json.Marshal(source.Spec)
+	spec := *source.Spec
+	spec.AppliesTo = nil // it has done its work at admission, and an edit of it is none of a running pod's business
+	text, err := json.Marshal(&spec)
 	if err == nil && len(text) > maxReadableBytes {
 		e.Packed, err = pack(text)
 	} else {

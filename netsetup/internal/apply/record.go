@@ -21,7 +21,7 @@ func (n *Namespace) reserve(next state.State, w *wanted) error {
 		room += sysctlRoom + 2*len(s.Value)
 	}
 	for _, link := range w.routing.Links {
-		room += linkRoom * (1 + len(link.Addresses))
+		room += linkRoom * (4 + 2*len(link.Addresses) + 4*len(link.Offloads))
 	}
 	return n.store.Reserve(next, room)
 }
@@ -55,7 +55,7 @@ func (n *Namespace) commit(next state.State) error {
 func (n *Namespace) abandon() {
 	switch {
 	case !n.store.Locked():
-	case len(n.state.Sysctls)+len(n.state.Routing.Addresses)+len(n.state.Routing.MTUs) == 0:
+	case len(n.state.Sysctls) == 0 && n.state.Routing.Empty():
 		n.store.Release()
 	default:
 		if err := n.save(); err != nil {

@@ -65,6 +65,9 @@ func selectedBy(rule routing.Rule) profile.Conditions {
 		family = netip.PrefixFrom(netip.IPv6Unspecified(), 0)
 	}
 	selected := profile.Conditions{From: addressList(family), To: addressList(family), ToLocal: new(false)}
+	if rule.Not {
+		return selected
+	}
 	if rule.From.IsValid() {
 		selected.From = addressList(rule.From)
 	}
@@ -84,7 +87,7 @@ func addLinks(r *compile.Rerouting, links, others []routing.Link) {
 		if i := slices.IndexFunc(others, func(l routing.Link) bool { return l.Name == link.Name }); i >= 0 {
 			other = others[i]
 		}
-		if !reflect.DeepEqual(link.Device, other.Device) {
+		if !reflect.DeepEqual(link.Device, other.Device) || link.Master != other.Master {
 			r.Steps++
 			r.Traffic = append(r.Traffic, profile.Conditions{Out: []profile.Interface{profile.Interface(link.Name)}})
 		}

@@ -27,11 +27,14 @@ func (e *EmptyVariable) Error() string {
 // over the facts: with an *EmptyVariable if a variable has no value.
 func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 	c := &compiler{sources: plan.Sources, facts: known}
-	dnatIn := c.nat(ruleset.DNATIn, inboundDNAT)
+	tproxy, dnatIn := splitProxies(c.nat(ruleset.DNATIn, inboundDNAT))
 	dnatOut := c.nat(ruleset.DNATOut, outboundDNAT)
 	snat := c.nat(ruleset.SNAT, sourceNAT)
 	sections := c.withPasses([]ruleset.Section{
+		c.conntrack(ruleset.ConntrackIn, func(s *profile.Spec) []profile.ConntrackRule { return s.Conntrack.Inbound }),
+		c.conntrack(ruleset.ConntrackOut, func(s *profile.Spec) []profile.ConntrackRule { return s.Conntrack.Outbound }),
 		c.marks(ruleset.MarkIn, func(s *profile.Spec) []profile.MarkRule { return s.Marks.Inbound }),
+		tproxy,
 		dnatIn,
 		c.filters(ruleset.Ingress, func(s *profile.Spec) *profile.Filter { return s.Filter.Ingress }),
 		c.filters(ruleset.Forward, func(s *profile.Spec) *profile.Filter { return s.Filter.Forward }),
@@ -48,7 +51,7 @@ func Compile(plan *profile.Plan, known facts.Facts) (*ruleset.Ruleset, error) {
 	put(rules, c.egress(rules.Section(ruleset.Egress), dnatIn, dnatOut)...)
 	put(rules, c.guards(dnatIn, dnatOut, snat)...)
 	put(rules, c.sourceGuard(dnatIn, dnatOut, snat))
-	put(rules, c.answers(), c.queries(), c.ownAnswers())
+	put(rules, c.answers(), c.queries())
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -127,31 +130,40 @@ func (c *compiler) filterRule(stage ruleset.Stage, from ruleset.Origin, rule pro
 
 var natVerbs = map[profile.NATAction]ruleset.Verb{
 	profile.NATSkip: ruleset.Pass, profile.NATMasquerade: ruleset.Masquerade, profile.NATSource: ruleset.SetSource,
-	profile.NATDestination: ruleset.SetDest, profile.NATRedirect: ruleset.Redirect,
+	profile.NATDestination: ruleset.SetDest, profile.NATRedirect: ruleset.Redirect, profile.NATTProxy: ruleset.Proxy,
 }
 
 func (c *compiler) nat(stage ruleset.Stage, pick func(*profile.Spec) []profile.NATRule) ruleset.Section {
 	return joined(c, stage, pick, func(source profile.Source, i int, rule profile.NATRule) []ruleset.Rule {
-		rules := c.rule(stage, origin(source, stage, i, rule.Name), rule.Match, func(m *matcher) ruleset.Action {
-			action := ruleset.Action{Verb: natVerbs[rule.Action], Port: rule.Target.Port}
-			if !rule.Target.Address.IsZero() {
-				action.Addr = m.target(rule.Target.Address)
-			}
-			if action.Port != 0 {
-				m.narrow(portProtocols)
-			}
-			return action
-		})
-		if stage == ruleset.DNATIn && rule.Action == profile.NATRedirect {
+		rules := c.rule(stage, origin(source, stage, i, rule.Name), rule.Match, func(m *matcher) ruleset.Action { return m.translation(stage, rule) })
+		if stage == ruleset.DNATIn && (rule.Action == profile.NATRedirect || rule.Action == profile.NATTProxy) {
 			return c.sparingProbes(source, rules)
 		}
 		return rules
 	})
 }
 
+func (m *matcher) translation(stage ruleset.Stage, rule profile.NATRule) ruleset.Action {
+	action := ruleset.Action{Verb: natVerbs[rule.Action], Port: rule.Target.Port, Mark: rule.SetMark}
+	if !rule.Target.Address.IsZero() {
+		action.Addr = m.target(rule.Target.Address)
+	}
+	switch {
+	case rule.Action == profile.NATNetmap && stage == ruleset.SNAT:
+		return ruleset.Action{Verb: ruleset.MapSource, Range: rule.Target.Address.Prefix}
+	case rule.Action == profile.NATNetmap:
+		return ruleset.Action{Verb: ruleset.MapDest, Range: rule.Target.Address.Prefix}
+	case rule.Action == profile.NATTProxy:
+		m.narrow([]profile.Protocol{profile.TCP, profile.UDP})
+	case action.Port != 0:
+		m.narrow(portProtocols)
+	}
+	return action
+}
+
 func (c *compiler) marks(stage ruleset.Stage, pick func(*profile.Spec) []profile.MarkRule) ruleset.Section {
 	return joined(c, stage, pick, func(source profile.Source, i int, rule profile.MarkRule) []ruleset.Rule {
-		action := ruleset.Action{Verb: ruleset.SetMark, Mark: rule.Set}
+		action := ruleset.Action{Verb: ruleset.SetMark, Mark: rule.Set, Restore: uint32(rule.Restore), Save: uint32(rule.Save)}
 		return c.rule(stage, origin(source, stage, i, rule.Name), rule.Match, always(action))
 	})
 }
@@ -235,7 +247,7 @@ func ipsecCases(stage ruleset.Stage, match profile.Match) [][]ruleset.Test {
 	switch {
 	case !asked:
 		return [][]ruleset.Test{nil}
-	case stage == ruleset.MarkIn || stage == ruleset.DNATIn || stage == ruleset.Ingress:
+	case stage == ruleset.ConntrackIn || stage == ruleset.MarkIn || stage == ruleset.DNATIn || stage == ruleset.Ingress:
 		return [][]ruleset.Test{{in}}
 	case stage != ruleset.Forward:
 		return [][]ruleset.Test{{out}}

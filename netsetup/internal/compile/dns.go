@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"math"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -98,16 +97,6 @@ func (c *compiler) queries() ruleset.Section {
 	toBackends := rewritten([][]ruleset.Rule{c.toServers(otherPorts, queue)}, renaming(ruleset.OriginalTo, ruleset.To), renaming(ruleset.OriginalPort, ruleset.Port))[0]
 	section.Head = slices.Concat(own(ruleset.Test{Field: ruleset.Out, Interfaces: loopback}), own(isReply), c.control(pass), []ruleset.Rule{forwarded})
 	section.Lists = [][]ruleset.Rule{slices.Concat(byPort, byOriginalPort, toBackends)}
-	return section
-}
-
-// ownAnswers keeps the agent's NXDOMAIN out of conntrack, where it would pass for a connection that the server opened.
-func (c *compiler) ownAnswers() ruleset.Section {
-	section := ruleset.Section{Stage: ruleset.OwnAnswers}
-	if c.listsLookups() {
-		marked := profile.Conditions{Mark: []profile.Mark{{Value: ruleset.OwnAnswerMark, Mask: math.MaxUint32}}}
-		section.Head = c.implicit(dnsOrigin, marked, ruleset.Action{Verb: ruleset.Untrack})
-	}
 	return section
 }
 

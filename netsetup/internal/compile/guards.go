@@ -82,7 +82,7 @@ func (c *compiler) strayResets() []ruleset.Rule {
 // forTranslatedTCP joins what derive gives for each rule of a NAT list that can translate TCP.
 func (c *compiler) forTranslatedTCP(stage ruleset.Stage, pick func(*profile.Spec) []profile.NATRule, derive func(ruleset.Origin, profile.NATRule) []ruleset.Rule) []ruleset.Rule {
 	section := joined(c, stage, pick, func(source profile.Source, i int, rule profile.NATRule) []ruleset.Rule {
-		if rule.Action == profile.NATSkip || !c.takesTCP(rule.Match) {
+		if rule.Action == profile.NATSkip || rule.Action == profile.NATTProxy || !c.takesTCP(rule.Match) {
 			return nil
 		}
 		return derive(guardOrigin(origin(source, stage, i, "")), rule)

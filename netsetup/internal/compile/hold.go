@@ -61,20 +61,20 @@ func Hold(before, after *ruleset.Ruleset, known facts.Facts, rerouting Rerouting
 }
 
 var steeringStages = []struct{ stage, guard ruleset.Stage }{
-	{ruleset.MarkIn, ruleset.GuardIn}, {ruleset.DNATIn, ruleset.GuardIn},
-	{ruleset.MarkOut, ruleset.GuardOut}, {ruleset.DNATOut, ruleset.GuardOut},
+	{ruleset.ConntrackIn, ruleset.GuardIn}, {ruleset.MarkIn, ruleset.GuardIn}, {ruleset.TProxy, ruleset.GuardIn}, {ruleset.DNATIn, ruleset.GuardIn},
+	{ruleset.ConntrackOut, ruleset.GuardOut}, {ruleset.MarkOut, ruleset.GuardOut}, {ruleset.DNATOut, ruleset.GuardOut},
 	{ruleset.SNAT, ruleset.GuardSNAT},
 }
 
 var holdOrigin = ruleset.Origin{Path: "held during an edit"}
 
-// holdChanged drops what matches a rule of a mark or NAT stage that the versions do not share. It is nil if there is none.
+// holdChanged drops what matches a rule of a steering stage that the versions do not share. It is nil if there is none.
 func (c *compiler) holdChanged(stage ruleset.Stage, before, after *ruleset.Ruleset) []ruleset.Rule {
 	shared, changed := compare(slices.Concat(before.Section(stage).Lists...), slices.Concat(after.Section(stage).Lists...))
 	if len(changed) == 0 {
 		return nil
 	}
-	marks := stage == ruleset.MarkIn || stage == ruleset.MarkOut
+	marks := slices.Contains([]ruleset.Stage{ruleset.ConntrackIn, ruleset.ConntrackOut, ruleset.MarkIn, ruleset.MarkOut}, stage)
 	rules := slices.Concat(c.exemptions(stage), c.neighbourDiscovery())
 	if !marks {
 		// NAT leaves replies alone, and its first matching rule decides.
@@ -85,7 +85,7 @@ func (c *compiler) holdChanged(stage ruleset.Stage, before, after *ruleset.Rules
 	}
 	for _, rule := range changed {
 		if marks {
-			rule = without(rule, ruleset.Mark) // the guard sees the mark only as the last rule left it
+			rule = without(rule, ruleset.Mark, ruleset.ConnMark) // the guard sees marks only as the last rule left them
 		}
 		rules = append(rules, ruleset.Rule{Origin: holdOrigin, Family: rule.Family, Tests: rule.Tests, Action: drop})
 	}

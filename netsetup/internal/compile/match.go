@@ -42,9 +42,11 @@ func (m *matcher) match(match profile.Match) {
 	m.addresses(ruleset.To, is.To, not.To)
 	m.numbers(ruleset.UID, nil, ids(is.UID), ids(not.UID))
 	m.numbers(ruleset.GID, nil, ids(is.GID), ids(not.GID))
-	m.marks(is.Mark, not.Mark)
+	m.marks(ruleset.Mark, is.Mark, not.Mark)
+	m.marks(ruleset.ConnMark, is.ConnMark, not.ConnMark)
 	m.states(is.State, not.State)
 	m.boolean(ruleset.ToLocal, is.ToLocal, not.ToLocal)
+	m.boolean(ruleset.Socket, is.Socket, not.Socket)
 }
 
 func (m *matcher) add(tests ...ruleset.Test) { m.tests = append(m.tests, tests...) }
@@ -60,12 +62,12 @@ func (m *matcher) boolean(field ruleset.Field, is, not *bool) {
 	}
 }
 
-func (m *matcher) marks(is, not []profile.Mark) {
+func (m *matcher) marks(field ruleset.Field, is, not []profile.Mark) {
 	if len(is) > 0 {
-		m.add(ruleset.Test{Field: ruleset.Mark, Marks: is})
+		m.add(ruleset.Test{Field: field, Marks: is})
 	}
 	if len(not) > 0 {
-		m.add(ruleset.Test{Field: ruleset.Mark, Not: true, Marks: not})
+		m.add(ruleset.Test{Field: field, Not: true, Marks: not})
 	}
 }
 

@@ -30,6 +30,9 @@ func (c *compiler) withPasses(sections []ruleset.Section) []ruleset.Section {
 		if section.Stage == ruleset.Egress && tagControl {
 			head = c.control(ruleset.Action{Verb: ruleset.SetConnMark, Mark: c.controlMark()})
 		}
+		if section.Stage == ruleset.ConntrackOut {
+			head = c.ownAnswers()
+		}
 		if section.Stage == ruleset.MarkOut && len(section.Lists) > 0 && c.hasControl() {
 			// The agent's packets have left the stage by now: no rule may lend their mark to the app's.
 			unmark := ruleset.Action{Verb: ruleset.SetMark, Mark: profile.Mark{Mask: math.MaxUint32}}
@@ -45,6 +48,12 @@ func (c *compiler) withPasses(sections []ruleset.Section) []ruleset.Section {
 
 func (c *compiler) head(stage ruleset.Stage) []ruleset.Rule {
 	switch stage {
+	case ruleset.ConntrackIn, ruleset.ConntrackOut:
+		return c.keptTracked(stage)
+	case ruleset.TProxy:
+		// What a local route turns back to the pod is not its own traffic, and is there for the proxy to take.
+		toItself := own(ruleset.Test{Field: ruleset.In, Interfaces: loopback}, ruleset.Test{Field: ruleset.ToLocal})
+		return slices.Concat(toItself, own(isReply), c.challenge())
 	case ruleset.MarkIn:
 		// The pod's traffic to itself comes through this hook too, but not from outside.
 		return slices.Concat(own(ruleset.Test{Field: ruleset.In, Interfaces: loopback}), c.controlReplies(), c.challenge())

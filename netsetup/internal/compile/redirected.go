@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"math"
 	"net/netip"
 	"slices"
@@ -97,9 +98,9 @@ func translatedBy(rule ruleset.Rule) ruleset.Rule {
 		takes, _ := renaming(ruleset.To, ruleset.OriginalTo)(only(rule, ruleset.Proto, ruleset.To, ruleset.Port))
 		ours.Tests = takes.Tests
 	}
-	if target.Addr.IsValid() {
-		ours = with(ours, ruleset.Test{Field: ruleset.To, Addresses: []netipx.IPRange{netipx.IPRangeFrom(target.Addr, target.Addr)}})
-		ours.Family = ruleset.FamilyOf(target.Addr)
+	if to := cmp.Or(target.Range, netip.PrefixFrom(target.Addr, target.Addr.BitLen())); to.IsValid() {
+		ours = with(ours, ruleset.Test{Field: ruleset.To, Addresses: []netipx.IPRange{netipx.RangeOfPrefix(to)}})
+		ours.Family = ruleset.FamilyOf(to.Addr())
 	}
 	return ours
 }

@@ -78,7 +78,7 @@ func (c *compiler) foreignTargets(snat ruleset.Section) []ruleset.Rule {
 		rules = append(rules, rule)
 	}
 	isForeign := func(rule ruleset.Rule) bool {
-		return rule.Action.Verb == ruleset.SetSource && !slices.Contains(own, rule.Action.Addr)
+		return rule.Action.Verb == ruleset.MapSource || rule.Action.Verb == ruleset.SetSource && !slices.Contains(own, rule.Action.Addr)
 	}
 	if slices.ContainsFunc(snat.Rules(), isForeign) {
 		rules = append(rules, firstPackets(snat, isForeign)...)

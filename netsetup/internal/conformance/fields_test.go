@@ -22,15 +22,17 @@ import (
 
 // oneRule has, for each list, a spec with one rule whose match is left to fill in.
 var oneRule = map[ruleset.Stage]string{
-	ruleset.Egress:  "filter: {egress: {default: drop, rules: [{action: accept, %s}]}}",
-	ruleset.Ingress: "filter: {ingress: {default: drop, rules: [{action: accept, %s}]}}",
-	ruleset.Forward: "filter: {forward: {default: drop, rules: [{action: accept, %s}]}}",
-	ruleset.MarkIn:  "marks: {inbound: [{set: 2, %s}]}",
-	ruleset.MarkOut: "marks: {outbound: [{set: 2, %s}]}",
-	ruleset.DNATIn:  "dnat: {inbound: [{action: dnat, target: $podIP, %s}]}",
-	ruleset.DNATOut: "dnat: {outbound: [{action: dnat, target: $podIP, %s}]}",
-	ruleset.SNAT:    "snat: [{action: masquerade, %s}]",
-	ruleset.MSS:     "mss: [{clamp: pmtu, %s}]",
+	ruleset.Egress:       "filter: {egress: {default: drop, rules: [{action: accept, %s}]}}",
+	ruleset.Ingress:      "filter: {ingress: {default: drop, rules: [{action: accept, %s}]}}",
+	ruleset.Forward:      "filter: {forward: {default: drop, rules: [{action: accept, %s}]}}",
+	ruleset.MarkIn:       "marks: {inbound: [{set: 2, %s}]}",
+	ruleset.MarkOut:      "marks: {outbound: [{set: 2, %s}]}",
+	ruleset.DNATIn:       "dnat: {inbound: [{action: dnat, target: $podIP, %s}]}",
+	ruleset.DNATOut:      "dnat: {outbound: [{action: dnat, target: $podIP, %s}]}",
+	ruleset.SNAT:         "snat: [{action: masquerade, %s}]",
+	ruleset.ConntrackIn:  "conntrack: {inbound: [{zone: 1, %s}]}",
+	ruleset.ConntrackOut: "conntrack: {outbound: [{untracked: true, %s}]}",
+	ruleset.MSS:          "mss: [{clamp: pmtu, %s}]",
 }
 
 // sample is a spec with one rule, and what it compiles to.

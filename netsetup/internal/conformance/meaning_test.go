@@ -60,6 +60,7 @@ func (d dice) anyPacket(stage ruleset.Stage) ruleset.Packet {
 		Proto: oneOf(d, profile.TCP, profile.UDP, profile.SCTP, family.ICMP(), 47, 50), From: endpoint(), To: endpoint(),
 		ICMPType: oneOf[uint8](d, 0, 2, 8, 128, 129), In: oneOf(d, "eth0", "eth1", "tun0"), Out: oneOf(d, "eth0", "eth1", "tun0"),
 		Mark: oneOf(d, someMarks...), State: profile.State(oneOf(d, fieldValues["state"]...)), ToLocal: d.oneIn(2),
+		ConnMark: oneOf(d, someMarks...), Socket: d.oneIn(3),
 		IPsecIn: stage != ruleset.Egress && d.oneIn(3), IPsecOut: stage != ruleset.Ingress && d.oneIn(3),
 	}
 	if !d.oneIn(4) {
@@ -99,6 +100,9 @@ func answers(c profile.Conditions, p ruleset.Packet) []bool {
 		answer(c.UID, func(r profile.IDRange) bool { return p.Owner != nil && r.From <= p.Owner.UID && p.Owner.UID <= r.To }),
 		answer(c.GID, func(r profile.IDRange) bool { return p.Owner != nil && r.From <= p.Owner.GID && p.Owner.GID <= r.To }),
 		answer(c.Mark, func(m profile.Mark) bool { return p.Mark&m.Mask == m.Value }),
+		answer(c.ConnMark, func(m profile.Mark) bool {
+			return p.State != profile.StateInvalid && p.State != profile.StateUntracked && p.ConnMark&m.Mask == m.Value
+		}),
 		answer(c.State, func(s profile.State) bool { return s == p.State }),
 		answer(c.ICMPType, func(t profile.ICMPType) bool {
 			number, exists := t.Number(icmp)
@@ -107,6 +111,9 @@ func answers(c profile.Conditions, p ruleset.Packet) []bool {
 	)
 	if c.ToLocal != nil {
 		all = append(all, *c.ToLocal == p.ToLocal)
+	}
+	if c.Socket != nil {
+		all = append(all, *c.Socket == p.Socket)
 	}
 	if c.IPsec != nil {
 		all = append(all, *c.IPsec == (p.IPsecIn || p.IPsecOut))

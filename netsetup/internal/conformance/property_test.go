@@ -42,7 +42,7 @@ func TestRandomProfilesDoWhatTheEvaluatorSays(t *testing.T) {
 				sender, probe := d.probe(serial, i == 0)
 				got := r.hosts[sender].Probe(probe)
 				seen[got.Outcome]++
-				if want := predict(rules, firstPacket(sender, probe), strings.Contains(text, "judge")); !want.allows(got) {
+				if want := predict(rules, firstPacket(sender, probe), text); !want.allows(got) {
 					t.Fatalf("%s sends %+v\n got %v\nwant %+v\n%s", sender, probe, got, want, text)
 				}
 			}
@@ -79,18 +79,22 @@ func (d dice) probe(serial uint16, portless bool) (string, testnet.Probe) {
 type prediction struct {
 	outcomes []testnet.Outcome
 	// arrives is false if the question must reach no server, and nil if it need not.
-	arrives  *bool
-	from, to netip.AddrPort
+	arrives     *bool
+	from, to    netip.AddrPort
+	intercepted bool
 }
 
 // predict follows the first packet. Where the way back has rules too, or a TCP
 // connection's later packets meet other ones, it allows for more than one outcome.
-func predict(rules *ruleset.Ruleset, first ruleset.Packet, judged bool) prediction {
+func predict(rules *ruleset.Ruleset, first ruleset.Packet, text string) prediction {
+	// A reply that is tracked apart from its question meets the rules, as a judged one does.
+	apart := strings.Contains(text, "conntrack")
+	judged := apart || strings.Contains(text, "judge")
 	j := walk(rules, first)
 	switch {
 	case j.Verdict == ruleset.Drop:
 		return prediction{outcomes: []testnet.Outcome{testnet.Dropped}, arrives: new(false)}
-	case j.Verdict == ruleset.Reject && judged && first.In != "":
+	case j.Verdict == ruleset.Reject && (apart || judged && first.In != ""):
 		return prediction{outcomes: []testnet.Outcome{testnet.Refused, testnet.Dropped}, arrives: new(false)}
 	case j.Verdict == ruleset.Reject:
 		return prediction{outcomes: []testnet.Outcome{testnet.Refused}, arrives: new(false)}
@@ -98,7 +102,10 @@ func predict(rules *ruleset.Ruleset, first ruleset.Packet, judged bool) predicti
 	p := prediction{outcomes: []testnet.Outcome{testnet.Answered}, arrives: new(true), from: j.Packet.From, to: j.Packet.To}
 	later := first
 	later.State, later.SYN = profile.StateEstablished, false
-	if judged || (first.SYN && walk(rules, later).Verdict != ruleset.Pass) {
+	later.Socket = j.Packet.Socket
+	p.intercepted = j.Packet.Socket
+	next := walk(rules, later)
+	if judged || first.SYN && (next.Verdict != ruleset.Pass || next.Packet.Proxy != j.Packet.Proxy || strings.Contains(text, "save")) {
 		if p.outcomes = append(p.outcomes, testnet.Refused, testnet.Dropped); first.SYN {
 			p.arrives = nil
 		}
@@ -108,5 +115,5 @@ func predict(rules *ruleset.Ruleset, first ruleset.Packet, judged bool) predicti
 
 func (p prediction) allows(got testnet.Result) bool {
 	arrived := got.Host != ""
-	return slices.Contains(p.outcomes, got.Outcome) && (p.arrives == nil || *p.arrives == arrived) && (!arrived || (got.From == p.from && got.To == p.to))
+	return slices.Contains(p.outcomes, got.Outcome) && (p.arrives == nil || *p.arrives == arrived) && (!arrived || (got.From == p.from && got.To == p.to && got.Intercepted == p.intercepted))
 }

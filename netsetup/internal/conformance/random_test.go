@@ -30,6 +30,8 @@ var (
 		"to":          {"10.64.0.0/16", "10.8.0.0/24"},
 		"toLocal":     {"true", "false"},
 		"ipsec":       {"true", "false"},
+		"socket":      {"true", "false"},
+		"connMark":    {"0", "1", "0x10/0xf0", "0x1/0x1"},
 		"in":          {"eth0", "tun0", "'eth*'", "'t*'", "$uplink", "eth1", "wg0"},
 		"out":         {"eth0", "tun0", "'eth*'", "'t*'", "$uplink", "eth1", "wg0"},
 		"proto":       {"tcp", "udp", "icmp", "esp", "gre", "sctp", "icmpv6", "ipip"},
@@ -45,13 +47,14 @@ var (
 )
 
 // The fields that all lists take. One that is here twice is drawn twice as often.
-var commonFields = []string{"from", "to", "to", "proto", "ports", "sourcePorts", "mark", "icmpType", "toLocal", "ipsec"}
+var commonFields = []string{"from", "to", "to", "proto", "ports", "sourcePorts", "mark", "connMark", "icmpType", "toLocal", "ipsec"}
 
 // The fields that each list takes beside those.
 var listFields = map[ruleset.Stage][]string{
-	ruleset.Ingress: {"in", "state"}, ruleset.Forward: {"in", "out", "state"}, ruleset.Egress: {"out", "uid", "gid", "state"},
-	ruleset.MarkIn: {"in"}, ruleset.MarkOut: {"out", "uid", "gid"},
-	ruleset.DNATIn: {"in"}, ruleset.DNATOut: {"out", "uid", "gid"}, ruleset.SNAT: {"out", "uid"},
+	ruleset.Ingress: {"in", "state", "socket"}, ruleset.Forward: {"in", "out", "state"}, ruleset.Egress: {"out", "uid", "gid", "state"},
+	ruleset.ConntrackIn: {"in"}, ruleset.ConntrackOut: {"out", "uid"},
+	ruleset.MarkIn: {"in", "socket"}, ruleset.MarkOut: {"out", "uid", "gid"},
+	ruleset.DNATIn: {"in", "socket"}, ruleset.DNATOut: {"out", "uid", "gid"}, ruleset.SNAT: {"out", "uid"},
 }
 
 // dice draws from rapid evenly. On its own, rapid favours the first choice and
@@ -104,7 +107,7 @@ func (d dice) conditions(stage ruleset.Stage, count int, given map[string]string
 		switch name {
 		case "from", "to":
 			values = d.addresses()
-		case "toLocal", "ipsec":
+		case "toLocal", "ipsec", "socket":
 			values = []string{oneOf(d, fieldValues[name]...)}
 		default:
 			values = d.some(fieldValues[name], oneOf(d, 1, 3, 6))
@@ -113,7 +116,7 @@ func (d dice) conditions(stage ruleset.Stage, count int, given map[string]string
 			values = append(values, fmt.Sprint(1000+7*i))
 		}
 		if _, taken := given[name]; !taken {
-			if given[name] = strings.Join(values, ", "); name != "toLocal" && name != "ipsec" {
+			if given[name] = strings.Join(values, ", "); fieldValues[name][0] != "true" {
 				given[name] = "[" + given[name] + "]"
 			}
 			fields = append(fields, name+": "+given[name])
@@ -123,17 +126,23 @@ func (d dice) conditions(stage ruleset.Stage, count int, given map[string]string
 }
 
 var someActions = map[ruleset.Stage][]string{
-	ruleset.MarkIn:  {"set: 1", "set: 0x10/0xf0", "set: 0x40000000/0x40000000"},
-	ruleset.MarkOut: {"set: 1", "set: 0x10/0xf0", "set: 0x40000000/0x40000000", "set: 0/0x40000000"},
+	ruleset.ConntrackIn:  {"zone: 0", "zone: 1", "untracked: true"},
+	ruleset.ConntrackOut: {"zone: 0", "zone: 1", "untracked: true"},
+	ruleset.MarkIn:       {"set: 1", "set: 0x10/0xf0", "set: 0x40000000/0x40000000", "set: 1, save: true", "restore: 0x11"},
+	ruleset.MarkOut:      {"set: 1", "set: 0x10/0xf0", "set: 0x40000000/0x40000000", "set: 0/0x40000000", "save: 0xf1", "restore: true, set: 0x10/0x10"},
 	ruleset.DNATIn: {
 		"action: skip", "action: dnat, target: 10.5.0.2", "action: dnat, target: 'fd00::a05:3'", "action: dnat, target: $podIP",
 		"action: dnat, target: '10.5.0.3:81', proto: [tcp, udp]", "action: redirect, target: 443, proto: [tcp, udp]",
+		"action: tproxy, target: 15001, setMark: 0x4000, proto: [tcp, udp]", "action: netmap, target: 10.5.0.2/31", "action: netmap, target: 'fd00::a05:2/127'",
 	},
 	ruleset.DNATOut: {
-		"action: skip", "action: dnat, target: 10.5.0.2", "action: dnat, target: $hostIP",
+		"action: skip", "action: dnat, target: 10.5.0.2", "action: dnat, target: $hostIP", "action: netmap, target: 10.66.0.0/16",
 		"action: dnat, target: '[fd00::a05:3]:81', proto: [udp]", "action: redirect, target: 443, proto: [tcp, udp]",
 	},
-	ruleset.SNAT: {"action: skip", "action: masquerade", "action: snat, target: 10.99.0.1", "action: snat, target: 'fd00::a63:1'"},
+	ruleset.SNAT: {
+		"action: skip", "action: masquerade", "action: snat, target: 10.99.0.1", "action: snat, target: 'fd00::a63:1'",
+		"action: netmap, target: 10.98.0.0/24", "action: netmap, target: 'fd00::a62:0/120'",
+	},
 }
 
 // rules gives a list of valid rules, and draws again for one whose fields contradict each other.
@@ -169,6 +178,7 @@ func (d dice) spec(valid func(spec string) bool) string {
 		{"filter", []ruleset.Stage{ruleset.Egress, ruleset.Ingress, ruleset.Forward}},
 		{"marks", []ruleset.Stage{ruleset.MarkIn, ruleset.MarkOut}},
 		{"dnat", []ruleset.Stage{ruleset.DNATIn, ruleset.DNATOut}},
+		{"conntrack", oneOf(d, nil, nil, nil, []ruleset.Stage{ruleset.ConntrackIn, ruleset.ConntrackOut})},
 	} {
 		var lists []string
 		for _, stage := range group.stages {

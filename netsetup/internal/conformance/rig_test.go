@@ -62,6 +62,10 @@ func newRig(t *testing.T, mode profile.FirewallMode) *rig {
 	r.pod.Forward()
 	r.pod.IP(fmt.Sprintf(`route add default via 10.8.0.2 table 8; rule add fwmark %[1]d table 8;
 		route add default via fd00::a08:2 table 8; -6 rule add fwmark %[1]d table 8`, tunnelMark))
+	r.pod.Intercept(proxyPort)
+	for _, family := range []string{"-4", "-6"} {
+		r.pod.Pipe(fmt.Sprintf("route add local default dev lo table 9\nrule add fwmark %d table 9\n", proxyMark), "ip", family, "-batch", "-")
+	}
 
 	r.hosts["lan"].Address("lo", dual("10.64.8.8/32")...) // the wan has it too
 	wan := r.hosts["wan"]
@@ -180,18 +184,8 @@ func twinned(t fataler, texts ...string) (specs []*profile.Spec) {
 	t.Helper()
 	for _, text := range texts {
 		s := parse(t, text)
-		for _, filter := range []*profile.Filter{s.Filter.Egress, s.Filter.Ingress, s.Filter.Forward} {
-			for i := 0; filter != nil && i < len(filter.Rules); i++ {
-				twinMatch(&filter.Rules[i].Match)
-			}
-		}
-		for _, list := range [][]profile.MarkRule{s.Marks.Inbound, s.Marks.Outbound} {
-			for i := range list {
-				twinMatch(&list[i].Match)
-			}
-		}
-		for i := range s.MSS {
-			twinMatch(&s.MSS[i].Match)
+		for _, match := range s.Matches() {
+			twinMatch(match)
 		}
 		s.SNAT, s.DNAT.Inbound, s.DNAT.Outbound = twinNAT(s.SNAT), twinNAT(s.DNAT.Inbound), twinNAT(s.DNAT.Outbound)
 		specs = append(specs, s)
@@ -201,7 +195,6 @@ func twinned(t fataler, texts ...string) (specs []*profile.Spec) {
 
 func twinNAT(rules []profile.NATRule) (both []profile.NATRule) {
 	for _, rule := range rules {
-		twinMatch(&rule.Match)
 		if both = append(both, rule); rule.Target.Address.Prefix.Addr().Is4() {
 			rule.Target.Address.Prefix = twinPrefix(rule.Target.Address.Prefix)
 			both = append(both, rule)

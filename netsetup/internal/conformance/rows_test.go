@@ -18,7 +18,7 @@ import (
 // A row of a table reads "SENDER PROTOCOL TO [KEY=VALUE…] -> OUTCOME [KEY=VALUE…]".
 //
 // Before the arrow, the keys are from, uid, gid, mark, transparent, wait in seconds, and only=4 or 6 for one family.
-// After it they say what the server saw: at, from, to, original, and mss or mtu.
+// After it they say what the server saw: at, from, to, original, by=proxy for the transparent socket, and mss or mtu.
 // The outcome "unanswered" is a question that got through, and whose answer did not.
 type row struct {
 	text, sender, outcome string
@@ -105,7 +105,7 @@ func (w row) agrees(got testnet.Result) bool {
 		outcome = "unanswered"
 	}
 	return outcome == w.outcome && (got.Host == "") == (w.outcome != "answered" && (w.outcome != "unanswered" || w.probe.Proto == testnet.TCP)) &&
-		got.Host == cmp.Or(w.saw["at"], got.Host) && got.MSS == cmp.Or(mss, got.MSS) &&
+		got.Intercepted == (w.saw["by"] == "proxy") && got.Host == cmp.Or(w.saw["at"], got.Host) && got.MSS == cmp.Or(mss, got.MSS) &&
 		w.sawAs("from", got.From) && w.sawAs("to", got.To) && w.sawAs("original", got.Original)
 }
 
@@ -156,5 +156,6 @@ func walk(rules *ruleset.Ruleset, p ruleset.Packet) ruleset.Journey {
 var verdictOf = map[string]ruleset.Verb{"answered": ruleset.Pass, "unanswered": ruleset.Pass, "dropped": ruleset.Drop, "refused": ruleset.Reject}
 
 func (w row) agreesWithEvaluator(j ruleset.Journey) bool {
-	return j.Verdict == verdictOf[w.outcome] && w.sawAs("from", j.Packet.From) && w.sawAs("to", j.Packet.To)
+	return j.Verdict == verdictOf[w.outcome] && (j.Verdict != ruleset.Pass || j.Packet.Socket == (w.saw["by"] == "proxy")) &&
+		w.sawAs("from", j.Packet.From) && w.sawAs("to", j.Packet.To)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/podplumb/podplumb/netsetup/internal/facts"
 )
 
-var tables = slices.Concat(matchTables, filterTables, rewriteTables, linkTables, probeTables, sourceTables)
+var tables = slices.Concat(matchTables, filterTables, rewriteTables, proxyTables, connectionTables, linkTables, probeTables, sourceTables)
 
 func egress(rules string) []string { return []string{"filter: {egress: {rules: [" + rules + "]}}"} }
 

@@ -24,6 +24,9 @@ var podAddresses = map[string]string{"tun0": "10.8.0.1", "eth0": "10.1.0.2", "et
 // tunnelMark sends a packet to the lan, whatever its destination.
 const tunnelMark = 0x8000
 
+// proxyMark gives a packet a local route. The pod has a transparent socket on proxyPort.
+const proxyMark, proxyPort = 0x4000, 15001
+
 func TestMain(m *testing.M) {
 	// A fixed seed keeps a failure repeatable. -rapid.seed and -rapid.checks still override these.
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
@@ -85,6 +88,9 @@ func (podRoutes) IsLocal(addr netip.Addr) bool {
 func (podRoutes) Route(p ruleset.Packet) string {
 	if p.Mark == tunnelMark {
 		return "tun0"
+	}
+	if p.Mark == proxyMark {
+		return "lo"
 	}
 	raw := p.To.Addr().As16()
 	switch raw[13] {

@@ -55,6 +55,7 @@ func (r *Router) ensureAddress(s *snapshot, a LinkAddress) error {
 		return advise(err)
 	}
 	s.addresses[a] = true
+	delete(r.ledger.Announced, a.Link)
 	if !slices.Contains(r.ledger.Addresses, a) {
 		r.ledger.Addresses = append(r.ledger.Addresses, a)
 	}

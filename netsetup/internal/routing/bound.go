@@ -58,7 +58,7 @@ func routesThrough(link string, main []Route, metric uint32) []Route {
 	var routes []Route
 	index := map[netip.Prefix]int{}
 	for _, route := range main {
-		if route.Dev != link && !route.stops() {
+		if route.Dev != link && route.Type == "" {
 			continue
 		}
 		if i, seen := index[route.To]; !seen {
@@ -74,6 +74,7 @@ func routesThrough(link string, main []Route, metric uint32) []Route {
 		routes[i].Metric = metric
 		routes[i].Optional = true
 		routes[i].siteScope = false
+		routes[i].hasLinksMTU = false
 	}
 	return routes
 }

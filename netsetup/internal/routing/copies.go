@@ -33,8 +33,6 @@ type foreignRule struct {
 	Rule
 	// broad is true if it selects all packets, or all but some.
 	broad bool
-	// skipsDefaults is true if it takes no default route from its table.
-	skipsDefaults bool
 }
 
 func (f foreignRule) explain() string {
@@ -65,7 +63,7 @@ func (s *snapshot) planCopies(ipv6 bool, c Config, boundRules []Rule) copies {
 		default:
 			priority = min(priority, max(rule.Priority, 1)-1)
 			plan.mainFirst = plan.mainFirst || rule.Table == profile.MainTable
-			if rule.Table != profile.MainTable && !rule.skipsDefaults && s.hasDefault(rule.Table, ipv6) {
+			if rule.Table != profile.MainTable && rule.ShortestPrefix == 0 && s.hasDefault(rule.Table, ipv6) {
 				plan.vpn = &rule
 			}
 		}

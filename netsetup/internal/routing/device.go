@@ -123,6 +123,10 @@ func (r *Router) create(s *snapshot, l Link) error {
 			LinkAttrs: attrs, VxlanId: int(l.VNI), Port: int(l.Port), Learning: true,
 			Group: l.Remote.AsSlice(), SrcAddr: l.Local.AsSlice(), VtepDevIndex: carrier,
 		})
+	case profile.LinkBridge:
+		err = r.handle.LinkAdd(&netlink.Bridge{LinkAttrs: attrs})
+	case profile.LinkDummy:
+		err = r.handle.LinkAdd(&netlink.Dummy{LinkAttrs: attrs})
 	case profile.LinkIPIP:
 		err = r.handle.LinkAdd(&netlink.Iptun{
 			LinkAttrs: attrs, PMtuDisc: 1, Remote: l.Remote.AsSlice(), Local: l.Local.AsSlice(), Link: uint32(carrier),

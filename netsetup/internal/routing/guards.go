@@ -77,7 +77,7 @@ func guardOf(ours []Route, theirs []uint32) (guard Route, needed bool) {
 		if slices.ContainsFunc(theirs, func(m uint32) bool { return m >= ours[first].slot().metric && m < next }) {
 			break
 		}
-		if route.stops() {
+		if route.Type != "" { // which depends on no link either
 			return Route{}, false
 		}
 		last = route

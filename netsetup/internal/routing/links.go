@@ -30,13 +30,26 @@ type Link struct {
 	Device
 	MTU       int // 0 leaves it alone
 	Addresses []netip.Prefix
+	Master    string
+	Announce  bool
+	Offloads  map[profile.Offload]bool
+	Shape     *Shape
 	// MayWait skips the link, in place of failing, while it or its Dev is not there.
 	MayWait bool
 }
 
 func (l Link) String() string {
 	words := appendIf([]string{l.Name}, l.Type != "", l.Device.String())
-	return strings.Join(appendIf(words, l.MTU != 0, "mtu", strconv.Itoa(l.MTU)), " ")
+	words = appendIf(words, l.MTU != 0, "mtu", strconv.Itoa(l.MTU))
+	words = appendIf(words, l.Master != "", "master", l.Master)
+	words = appendIf(words, l.Announce, "announce")
+	for _, name := range slices.Sorted(maps.Keys(l.Offloads)) {
+		words = append(words, string(name), onOrOff(l.Offloads[name]))
+	}
+	if l.Shape != nil {
+		words = append(words, l.Shape.String())
+	}
+	return strings.Join(words, " ")
 }
 
 func isUp(link netlink.Link) bool { return link.Attrs().Flags&net.FlagUp != 0 }
@@ -59,7 +72,7 @@ func (r *Router) compareLinks(s *snapshot, links []Link) []podstatus.Item {
 		case !isUp(link):
 			item.Detail = "it is down"
 		default:
-			item.State = podstatus.InForce
+			item.State, item.Detail = r.compareSettings(s, link, l)
 		}
 		items = append(items, item)
 		for _, prefix := range l.Addresses {
@@ -116,7 +129,12 @@ func (r *Router) currentLinks(s *snapshot) []Link {
 				l.Addresses = append(l.Addresses, address.Address)
 			}
 		}
-		if l.Type != "" || l.MTU != 0 || len(l.Addresses) > 0 {
+		for _, setting := range linkSettings {
+			if setting.recorded(r.ledger, l.Name) {
+				setting.read(r, s, link, &l)
+			}
+		}
+		if l.Type != "" || l.MTU != 0 || len(l.Addresses) > 0 || l.hasSettings() {
 			links = append(links, l)
 		}
 	}
@@ -139,7 +157,10 @@ func (r *Router) ensureLinks(s *snapshot, links []Link) error {
 		return nil
 	}
 	// Links and addresses bring routes of their own, and take others away.
-	return r.refresh(s)
+	if err := r.refresh(s); err != nil {
+		return err
+	}
+	return r.ensureSettings(s, links)
 }
 
 func (r *Router) ensureLink(s *snapshot, l Link) error {
@@ -205,6 +226,9 @@ func (r *Router) ensureMTU(link netlink.Link, mtu int) error {
 
 // pruneLinks reports whether it removed an address or a link.
 func (r *Router) pruneLinks(s *snapshot, links []Link) (bool, error) {
+	if err := r.releaseSettings(s, links); err != nil {
+		return false, err
+	}
 	staleLinks := s.staleLinks(links)
 	for _, name := range staleLinks {
 		if err := r.deleteLink(s, name); err != nil {
@@ -237,7 +261,7 @@ func (r *Router) deleteLink(s *snapshot, name string) error {
 		return errors.Wrap(advise(err), "delete it")
 	}
 	delete(s.links, name)
-	delete(r.ledger.MTUs, name)
+	r.ledger.forget(name)
 	maps.DeleteFunc(s.addresses, func(a LinkAddress, _ bool) bool { return a.Link == name })
 	return nil
 }

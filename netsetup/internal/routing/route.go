@@ -34,10 +34,12 @@ type Route struct {
 	// as it does whenever a gateway's neighbour entry is not fresh. It considers only routes of one scope: see
 	// fib_select_default in https://github.com/torvalds/linux/blob/master/net/ipv4/fib_semantics.c.
 	siteScope bool
+	// hasLinksMTU marks a route that was read back with the MTU of its link.
+	hasLinksMTU bool
 }
 
 func (r Route) String() string {
-	words := append(appendIf(nil, r.stops(), string(r.Type)), r.To.String())
+	words := append(appendIf(nil, r.Type != "", string(r.Type)), r.To.String())
 	words = appendIf(words, r.Via.IsValid(), "via", r.Via.String())
 	words = appendIf(words, r.Dev != "", "dev", r.Dev)
 	words = appendIf(words, r.Src.IsValid(), "src", r.Src.String())
@@ -47,7 +49,7 @@ func (r Route) String() string {
 	return strings.Join(appendIf(words, r.Onlink, "onlink"), " ")
 }
 
-func (r Route) stops() bool { return r.Type != "" }
+func (r Route) stops() bool { return r.Type.Stops() }
 
 func (r Route) ipv6() bool { return r.To.Addr().Is6() }
 
@@ -79,7 +81,7 @@ func (r Route) satisfies(wanted Route) bool {
 	return r.Type == wanted.Type && r.Via == wanted.Via && r.Src == wanted.Src && r.Onlink == wanted.Onlink &&
 		r.siteScope == wanted.siteScope && (wanted.Dev == "" || r.Dev == wanted.Dev) &&
 		// IPv6 changes a route's MTU along with its link's.
-		(r.MTU == wanted.MTU || r.ipv6() && r.MTU != 0 && r.MTU < wanted.MTU)
+		(r.MTU == wanted.MTU || r.ipv6() && r.hasLinksMTU && r.MTU < wanted.MTU)
 }
 
 var kernelTypes = map[profile.RouteType]uint8{
@@ -87,6 +89,7 @@ var kernelTypes = map[profile.RouteType]uint8{
 	profile.RouteUnreachable: unix.RTN_UNREACHABLE,
 	profile.RouteBlackhole:   unix.RTN_BLACKHOLE,
 	profile.RouteProhibit:    unix.RTN_PROHIBIT,
+	profile.RouteLocal:       unix.RTN_LOCAL,
 }
 
 func readRoute(route netlink.Route, linkNames map[int]string) Route {
@@ -98,8 +101,10 @@ func readRoute(route netlink.Route, linkNames map[int]string) Route {
 	for name, number := range kernelTypes {
 		if name != "" && int(number) == route.Type {
 			r.Type = name
-			r.Dev = "" // IPv6 says lo
 		}
+	}
+	if r.stops() {
+		r.Dev = "" // IPv6 says lo
 	}
 	return r
 }
@@ -123,6 +128,8 @@ func writeRoute(r Route, linkIndex, way int) error {
 	switch {
 	case r.siteScope:
 		message.Scope = unix.RT_SCOPE_SITE
+	case r.Type == profile.RouteLocal:
+		message.Scope = unix.RT_SCOPE_HOST
 	case !r.Via.IsValid() && !r.stops():
 		message.Scope = unix.RT_SCOPE_LINK
 	}

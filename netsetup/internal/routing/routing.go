@@ -11,7 +11,6 @@ package routing
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -72,31 +71,6 @@ func (c Config) Normalized() (Config, error) {
 		}
 	}
 	return out, nil
-}
-
-// Ledger records the changes that the kernel cannot mark as ours. The caller
-// keeps it from one run to the next.
-type Ledger struct {
-	// Addresses are those that we added.
-	Addresses []LinkAddress `json:"addresses,omitempty"`
-	// MTUs holds the former MTU of each of another owner's links that we changed.
-	MTUs map[string]int `json:"mtus,omitempty"`
-}
-
-// Recorded gives c without the addresses and MTUs that the ledger lacks, and reports whether that is all of c.
-func (l Ledger) Recorded(c Config) (recorded Config, whole bool) {
-	whole = true
-	c.Links = slices.Clone(c.Links)
-	for i, link := range c.Links {
-		c.Links[i].Addresses = slices.DeleteFunc(slices.Clone(link.Addresses), func(p netip.Prefix) bool {
-			return !slices.Contains(l.Addresses, LinkAddress{link.Name, p})
-		})
-		if _, known := l.MTUs[link.Name]; !known {
-			c.Links[i].MTU = 0
-		}
-		whole = whole && c.Links[i].MTU == link.MTU && len(c.Links[i].Addresses) == len(link.Addresses)
-	}
-	return c, whole
 }
 
 // Router changes one network namespace. It serves one apply or one repair, and

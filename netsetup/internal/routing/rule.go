@@ -25,9 +25,13 @@ type Rule struct {
 	In, Out  string
 	Mark     profile.Mark
 	// Port, unless zero, is a TCP destination port.
-	Port   uint16
-	Table  profile.Table
-	Origin Origin
+	Port uint16
+	// Not turns round what the fields above select.
+	Not bool
+	// ShortestPrefix passes over the table's routes that are shorter.
+	ShortestPrefix int
+	Table          profile.Table
+	Origin         Origin
 }
 
 // Origin says who chose a rule's priority, which decides how readily it moves ahead of other owners' rules.
@@ -52,13 +56,15 @@ func (r Rule) String() string {
 		family = "IPv6"
 	}
 	words := []string{fmt.Sprintf("%s priority %d", family, r.Priority)}
+	words = appendIf(words, r.Not, "not")
 	words = appendIf(words, r.From.IsValid(), "from", r.From.String())
 	words = appendIf(words, r.To.IsValid(), "to", r.To.String())
 	words = appendIf(words, r.In != "", "in", r.In)
 	words = appendIf(words, r.Out != "", "out", r.Out)
 	words = appendIf(words, r.Mark.Mask != 0, "mark", r.Mark.String())
 	words = appendIf(words, r.Port != 0, "tcp port", strconv.Itoa(int(r.Port)))
-	return strings.Join(append(words, "table", r.Table.String()), " ")
+	words = append(words, "table", r.Table.String())
+	return strings.Join(appendIf(words, r.ShortestPrefix > 0, "suppressPrefixLength", strconv.Itoa(r.ShortestPrefix-1)), " ")
 }
 
 func appendIf(words []string, condition bool, more ...string) []string {
@@ -77,6 +83,9 @@ func (r Rule) write(command, flags int, protocol uint8) error {
 	if command == unix.RTM_NEWRULE {
 		header.Type = unix.FR_ACT_TO_TBL
 	}
+	if r.Not {
+		header.Flags = unix.FIB_RULE_INVERT
+	}
 	request := nl.NewNetlinkRequest(command, flags|unix.NLM_F_ACK)
 	request.AddData(header)
 	request.AddData(nl.NewRtAttr(unix.FRA_PROTOCOL, []byte{protocol}))
@@ -92,6 +101,9 @@ func (r Rule) write(command, flags int, protocol uint8) error {
 	if r.Out != "" {
 		request.AddData(nl.NewRtAttr(unix.FRA_OIFNAME, nl.ZeroTerminated(r.Out)))
 	}
+	if r.ShortestPrefix > 0 {
+		request.AddData(nl.NewRtAttr(unix.FRA_SUPPRESS_PREFIXLEN, nl.Uint32Attr(uint32(r.ShortestPrefix-1))))
+	}
 	if r.Port != 0 {
 		request.AddData(nl.NewRtAttr(unix.FRA_IP_PROTO, []byte{unix.IPPROTO_TCP}))
 		request.AddData(nl.NewRtAttr(unix.FRA_DPORT_RANGE, slices.Repeat(nl.Uint16Attr(r.Port), 2)))
@@ -102,16 +114,17 @@ func (r Rule) write(command, flags int, protocol uint8) error {
 
 func readForeignRule(rule netlink.Rule) foreignRule {
 	r := readRule(rule)
-	selects := r != Rule{IPv6: r.IPv6, Priority: r.Priority, Table: r.Table} ||
+	selects := r != Rule{IPv6: r.IPv6, Priority: r.Priority, Not: r.Not, ShortestPrefix: r.ShortestPrefix, Table: r.Table} ||
 		rule.Tos != 0 || rule.TunID != 0 || rule.IPProto != 0 || rule.Sport != nil || rule.UIDRange != nil
 	// With no table it is a VRF's rule, or has another action than a look-up.
-	return foreignRule{Rule: r, broad: r.Table != 0 && selects == rule.Invert, skipsDefaults: rule.SuppressPrefixlen >= 0}
+	return foreignRule{Rule: r, broad: r.Table != 0 && selects == rule.Invert}
 }
 
 func readRule(rule netlink.Rule) Rule {
 	r := Rule{
 		IPv6: rule.Family == unix.AF_INET6, Priority: uint32(rule.Priority), Table: profile.Table(rule.Table),
 		From: toPrefix(rule.Src), To: toPrefix(rule.Dst), In: rule.IifName, Out: rule.OifName,
+		Not: rule.Invert, ShortestPrefix: rule.SuppressPrefixlen + 1,
 	}
 	if rule.Dport != nil {
 		r.Port = rule.Dport.Start

@@ -95,7 +95,10 @@ func (r *Router) dump(s *snapshot) error {
 	}
 	for _, route := range routes {
 		if isIP(route.Family) {
-			s.enter(kernelRoute{readRoute(route, names), route.Protocol == Protocol, route})
+			read := readRoute(route, names)
+			link, hasLink := s.links[read.Dev]
+			read.hasLinksMTU = hasLink && link.Attrs().MTU == read.MTU
+			s.enter(kernelRoute{read, route.Protocol == Protocol, route})
 		}
 	}
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Watcher signals that a link, address, route, route rule or forwarding
+// Watcher signals that a link, qdisc, address, route, route rule or forwarding
 // setting may have changed. It decodes no event: whoever wakes compares the
 // whole state anyway, so an overflowed socket means the same as an event.
 type Watcher struct {
@@ -28,7 +28,7 @@ type Watcher struct {
 func Watch() (*Watcher, error) {
 	var groups uint32
 	for _, group := range []int{
-		unix.RTNLGRP_LINK,
+		unix.RTNLGRP_LINK, unix.RTNLGRP_TC,
 		unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV4_NETCONF,
 		unix.RTNLGRP_IPV6_IFADDR, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV6_NETCONF,
 	} {

@@ -38,8 +38,8 @@ const (
 	UID Field = "uid" // Spans; they fail for a packet that no socket sent
 	GID Field = "gid"
 
-	Mark     Field = "mark" // Marks
-	ConnMark Field = "connMark"
+	Mark     Field = "mark"     // Marks
+	ConnMark Field = "connMark" // it fails for a packet that is not tracked
 
 	State Field = "state" // States
 
@@ -51,6 +51,7 @@ const (
 	SNATed    Field = "snated"
 	FromLocal Field = "fromLocal"
 	ToLocal   Field = "toLocal"
+	Socket    Field = "socket" // a packet of a transparent socket
 	IPsecIn   Field = "ipsecIn"
 	IPsecOut  Field = "ipsecOut"
 )

@@ -23,6 +23,11 @@ type Packet struct {
 	// Names are those whose look-ups gave the destination's address.
 	Names []string
 
+	// Socket says that it belongs to a transparent socket. Proxy is where that listens, once tproxy has chosen it.
+	Socket bool
+	Proxy  netip.AddrPort
+
+	Zone     uint16
 	State    profile.State
 	ConnMark uint32
 	Reply    bool
@@ -96,7 +101,9 @@ func (t Test) hasValue(p Packet) bool {
 	case Mark:
 		return marked(t.Marks, p.Mark)
 	case ConnMark:
-		return marked(t.Marks, p.ConnMark)
+		return p.tracked() && marked(t.Marks, p.ConnMark)
+	case Socket:
+		return p.Socket
 	case State:
 		return slices.Contains(t.States, p.State)
 	case Reply:

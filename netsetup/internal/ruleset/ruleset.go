@@ -3,6 +3,7 @@
 package ruleset
 
 import (
+	"net"
 	"net/netip"
 	"slices"
 
@@ -49,21 +50,25 @@ type Stage string
 
 // The stages.
 const (
-	MarkIn  Stage = "marks.inbound"
-	DNATIn  Stage = "dnat.inbound"
-	Ingress Stage = "filter.ingress"
-	Forward Stage = "filter.forward"
-	MarkOut Stage = "marks.outbound"
-	DNATOut Stage = "dnat.outbound"
-	Egress  Stage = "filter.egress"
-	MSS     Stage = "mss"
-	SNAT    Stage = "snat"
+	ConntrackIn  Stage = "conntrack.inbound"
+	ConntrackOut Stage = "conntrack.outbound"
+	MarkIn       Stage = "marks.inbound"
+	DNATIn       Stage = "dnat.inbound"
+	Ingress      Stage = "filter.ingress"
+	Forward      Stage = "filter.forward"
+	MarkOut      Stage = "marks.outbound"
+	DNATOut      Stage = "dnat.outbound"
+	Egress       Stage = "filter.egress"
+	MSS          Stage = "mss"
+	SNAT         Stage = "snat"
 )
 
 // The stages that a profile does not name.
 const (
 	// EgressLink judges the pod's packets again once their link is final.
 	EgressLink Stage = "filter.egress.link"
+	// TProxy has the rules of DNATIn that hand packets to a proxy. It sees every packet, where NAT sees a connection's first.
+	TProxy Stage = "dnat.inbound.tproxy"
 	// The guards come just before DNATIn, DNATOut and SNAT, which cannot drop a packet themselves.
 	GuardIn   Stage = "guard.inbound"
 	GuardOut  Stage = "guard.outbound"
@@ -72,16 +77,15 @@ const (
 	GuardSource Stage = "guard.source"
 	// EgressOriginal judges a packet by the filters with hosts before another owner redirects it.
 	EgressOriginal Stage = "filter.egress.original"
-	// Queries and Answers hand DNS packets to the agent, and OwnAnswers keeps those that it makes from conntrack.
-	Queries    Stage = "dns.queries"
-	Answers    Stage = "dns.answers"
-	OwnAnswers Stage = "dns.own"
+	// Queries and Answers hand DNS packets to the agent.
+	Queries Stage = "dns.queries"
+	Answers Stage = "dns.answers"
 )
 
 // Stages lists them all, those of one hook in the order in which a packet meets them.
 var Stages = []Stage{
-	MarkIn, GuardIn, DNATIn, Answers, Ingress, Forward,
-	OwnAnswers, MarkOut, GuardOut, EgressOriginal, DNATOut, Egress, EgressLink, GuardSNAT, MSS, GuardSource, Queries, SNAT,
+	ConntrackIn, MarkIn, GuardIn, TProxy, DNATIn, Answers, Ingress, Forward,
+	ConntrackOut, MarkOut, GuardOut, EgressOriginal, DNATOut, Egress, EgressLink, GuardSNAT, MSS, GuardSource, Queries, SNAT,
 }
 
 // IsFilter reports whether the stage holds a profile's filters.
@@ -186,6 +190,12 @@ const (
 	SetSource  Verb = "snat"
 	SetDest    Verb = "dnat"
 	Redirect   Verb = "redirect"
+	MapSource  Verb = "netmap source"
+	MapDest    Verb = "netmap destination"
+	// Proxy gives a packet to a transparent socket, and drops it if none listens.
+	Proxy   Verb = "tproxy"
+	SetZone Verb = "zone"
+	Untrack Verb = "notrack"
 	// Queue holds a packet for the agent, and drops it if there is none. QueueOrPass then lets it go on.
 	Queue       Verb = "queue"
 	QueueOrPass Verb = "queue or pass"
@@ -199,7 +209,6 @@ const (
 	SetMark     Verb = "mark"
 	SetConnMark Verb = "connmark"
 	ClampMSS    Verb = "clamp"
-	Untrack     Verb = "notrack"
 )
 
 // Action is what a rule does.
@@ -208,8 +217,14 @@ type Action struct {
 	// Addr and Port are a NAT target. One that is zero stays as it is in the packet.
 	Addr netip.Addr `json:"addr,omitzero"`
 	Port uint16     `json:"port,omitempty"`
-	// Mark is the bits that SetMark and SetConnMark write.
+	// Range is what MapSource and MapDest put an address into.
+	Range netip.Prefix `json:"range,omitzero"`
+	// Mark is the bits that SetMark, SetConnMark and Proxy write.
 	Mark profile.Mark `json:"mark,omitzero"`
+	// Restore and Save are the bits that SetMark copies from the connection's mark before that, and to it afterwards.
+	Restore uint32 `json:"restore,omitempty"`
+	Save    uint32 `json:"save,omitempty"`
+	Zone    uint16 `json:"zone,omitempty"`
 	// Size is the MSS to clamp to. Zero is what fits the route's MTU.
 	Size uint16 `json:"size,omitempty"`
 	// Branch names where Divert leads.
@@ -222,5 +237,16 @@ type Action struct {
 
 // Continues reports whether the packet goes on to the next rule.
 func (a Action) Continues() bool {
-	return a.Verb == SetMark || a.Verb == SetConnMark || a.Verb == ClampMSS || a.Verb == Untrack
+	return a.Verb == SetMark || a.Verb == SetConnMark || a.Verb == ClampMSS
+}
+
+// Mapped gives an address the network part of the action's Range.
+func (a Action) Mapped(addr netip.Addr) netip.Addr {
+	bytes := addr.AsSlice()
+	mask := net.CIDRMask(a.Range.Bits(), addr.BitLen())
+	for i, network := range a.Range.Addr().AsSlice() {
+		bytes[i] = network | bytes[i]&^mask[i]
+	}
+	mapped, _ := netip.AddrFromSlice(bytes)
+	return mapped
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go4.org/netipx"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 func (o Origin) String() string {
@@ -36,7 +38,15 @@ func (a Action) String() string {
 	switch a.Verb {
 	case SetSource, SetDest, Redirect:
 		return string(a.Verb) + " " + a.Target()
-	case SetMark, SetConnMark:
+	case MapSource, MapDest:
+		return "netmap " + a.Range.String()
+	case Proxy:
+		return strings.TrimSpace("tproxy " + a.Target() + " " + a.marking())
+	case SetZone:
+		return fmt.Sprint("zone ", a.Zone)
+	case SetMark:
+		return a.marking()
+	case SetConnMark:
 		return string(a.Verb) + " " + a.Mark.String()
 	case ClampMSS:
 		if a.Size == 0 {
@@ -46,6 +56,20 @@ func (a Action) String() string {
 	default:
 		return string(a.Verb)
 	}
+}
+
+func (a Action) marking() string {
+	var steps []string
+	if a.Restore != 0 {
+		steps = append(steps, "restore "+profile.MarkBits(a.Restore).String())
+	}
+	if a.Mark.Mask != 0 {
+		steps = append(steps, "mark "+a.Mark.String())
+	}
+	if a.Save != 0 {
+		steps = append(steps, "save "+profile.MarkBits(a.Save).String())
+	}
+	return strings.ReplaceAll(strings.Join(steps, " "), " true", "")
 }
 
 // Target writes a NAT target as PORT, ADDRESS, ADDRESS:PORT or [IPV6]:PORT.

@@ -3,13 +3,15 @@ package ruleset
 import (
 	"cmp"
 	"net/netip"
+
+	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // Host answers what the routing table would.
 type Host interface {
 	// IsLocal reports whether the address is one of the host's own.
 	IsLocal(netip.Addr) bool
-	// Route names the interface by which a packet to another host leaves.
+	// Route names the interface by which a packet to another host leaves. It is lo if a local route takes the packet.
 	Route(Packet) string
 	// Address gives an interface's address, or the zero Addr if it is unknown.
 	Address(device string, family Family) netip.Addr
@@ -48,7 +50,7 @@ const loopback = "lo"
 func (r *Ruleset) Send(host Host, p Packet) Journey {
 	w := r.start(host, p)
 	w.route()
-	if w.through(MarkOut, GuardOut, EgressOriginal, DNATOut, Egress) {
+	if w.through(ConntrackOut, MarkOut, GuardOut, EgressOriginal, DNATOut, Egress) {
 		w.route()
 		w.through(EgressLink, GuardSNAT, MSS, GuardSource, SNAT)
 	}
@@ -58,12 +60,16 @@ func (r *Ruleset) Send(host Host, p Packet) Journey {
 // Receive walks a packet that arrives by the interface p.In, to be delivered or forwarded.
 func (r *Ruleset) Receive(host Host, p Packet) Journey {
 	w := r.start(host, p)
-	if !w.through(MarkIn, GuardIn, DNATIn) {
+	if !w.through(ConntrackIn, MarkIn, GuardIn, TProxy, DNATIn) {
 		return w.Journey
 	}
-	if w.Packet.ToLocal {
+	switch {
+	case w.Packet.ToLocal || host.Route(w.Packet) == loopback:
 		w.through(Ingress)
-	} else {
+	case w.Packet.Proxy.Port() != 0: // the kernel forwards no packet that has a socket
+		w.Steps = append(w.Steps, Step{Routes, Rule{Origin: Origin{Path: "no local route for the proxy"}, Action: Action{Verb: Drop}}, true})
+		w.Verdict = Drop
+	default:
 		w.route()
 		w.through(Forward, GuardSNAT, MSS, GuardSource, SNAT)
 	}
@@ -161,7 +167,21 @@ func (w *walk) act(stage Stage, action Action) {
 	case Drop, Reject:
 		w.Verdict = action.Verb
 	case SetMark:
-		p.Mark = p.Mark&^action.Mark.Mask | action.Mark.Value
+		p.mark(action)
+	case Proxy:
+		p.mark(action)
+		p.Socket = true
+		p.Proxy = netip.AddrPortFrom(cmp.Or(action.Addr, w.host.Address(p.In, family)), action.Port)
+	case SetZone:
+		p.Zone = action.Zone
+	case Untrack:
+		p.State = profile.StateUntracked
+		p.Reply = false
+		p.Confirmed = false
+	case MapSource:
+		p.From = translated(p.From, action.Mapped(p.From.Addr()), 0)
+	case MapDest:
+		w.setDestination(Action{Addr: action.Mapped(p.To.Addr())})
 	case SetConnMark:
 		p.ConnMark = p.ConnMark&^action.Mark.Mask | action.Mark.Value
 	case Masquerade:
@@ -177,7 +197,17 @@ func (w *walk) act(stage Stage, action Action) {
 		p.ToLocal = true
 	case SetDest:
 		w.setDestination(action)
-	case Pass, Divert, ClampMSS, Queue, QueueOrPass, Untrack:
+	case Pass, Divert, ClampMSS, Queue, QueueOrPass:
+	}
+}
+
+func (p *Packet) mark(action Action) {
+	if p.tracked() {
+		p.Mark = p.Mark&^action.Restore | p.ConnMark&action.Restore
+	}
+	p.Mark = p.Mark&^action.Mark.Mask | action.Mark.Value
+	if p.tracked() {
+		p.ConnMark = p.ConnMark&^action.Save | p.Mark&action.Save
 	}
 }
 

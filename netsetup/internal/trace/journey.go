@@ -26,12 +26,17 @@ type Journey struct {
 
 // Ends is what rules can change of a packet, and its way.
 type Ends struct {
-	Proto profile.Protocol `json:"proto"`
-	From  string           `json:"from"`
-	To    string           `json:"to"`
-	In    string           `json:"in,omitempty"`
-	Out   string           `json:"out,omitempty"`
-	Mark  uint32           `json:"mark,omitempty"`
+	Proto     profile.Protocol `json:"proto"`
+	From      string           `json:"from"`
+	To        string           `json:"to"`
+	In        string           `json:"in,omitempty"`
+	Out       string           `json:"out,omitempty"`
+	Mark      uint32           `json:"mark,omitempty"`
+	ConnMark  uint32           `json:"connMark,omitempty"`
+	Zone      uint16           `json:"zone,omitempty"`
+	Untracked bool             `json:"untracked,omitempty"`
+	// Proxy is the transparent socket that takes it.
+	Proxy netip.AddrPort `json:"proxy,omitzero"`
 }
 
 // Step is a packet's meeting with a rule.
@@ -77,13 +82,19 @@ func shown(steps []ruleset.Step) []ruleset.Step {
 			ranAgain[step.Rule.Origin.Source] = true
 		}
 	}
+	// The rules of dnat.inbound run twice too. The first run counts if a proxy took the packet, or there was no second.
+	hidden := ruleset.TProxy
+	proxied := slices.ContainsFunc(steps, func(s ruleset.Step) bool { return s.Matched && s.Rule.Action.Verb == ruleset.Proxy })
+	if proxied || !slices.ContainsFunc(steps, func(s ruleset.Step) bool { return s.Stage == ruleset.DNATIn && s.Rule.Origin.Source != "" }) {
+		hidden = ruleset.DNATIn
+	}
 	var kept []ruleset.Step
 	for _, step := range steps {
 		from := step.Rule.Origin
 		switch {
 		case strings.HasSuffix(from.Path, ".default") && step.Rule.Action == (ruleset.Action{Verb: ruleset.Pass}):
 			continue
-		case step.Rule.Action.Verb == ruleset.Divert, step.Stage == ruleset.EgressOriginal:
+		case step.Rule.Action.Verb == ruleset.Divert, step.Stage == ruleset.EgressOriginal, step.Stage == hidden && from.Source != "":
 			continue
 		case !step.Matched && slices.ContainsFunc(step.Rule.Tests, func(t ruleset.Test) bool { return t.Field == ruleset.Confirmed }):
 			continue
@@ -93,6 +104,8 @@ func shown(steps []ruleset.Step) []ruleset.Step {
 			continue
 		case step.Stage == ruleset.EgressLink:
 			step.Stage = ruleset.Egress
+		case step.Stage == ruleset.TProxy:
+			step.Stage = ruleset.DNATIn
 		}
 		if step.Matched || strings.HasPrefix(from.Path, string(step.Stage)) {
 			kept = append(kept, step)
@@ -108,7 +121,7 @@ func ends(p ruleset.Packet) Ends {
 		}
 		return end.String()
 	}
-	return Ends{p.Proto, text(p.From), text(p.To), p.In, p.Out, p.Mark}
+	return Ends{p.Proto, text(p.From), text(p.To), p.In, p.Out, p.Mark, p.ConnMark, p.Zone, p.State == profile.StateUntracked, p.Proxy}
 }
 
 func (e Ends) String() string {
@@ -121,6 +134,18 @@ func (e Ends) String() string {
 	}
 	if e.Mark != 0 {
 		text += fmt.Sprintf(", mark %#x", e.Mark)
+	}
+	if e.ConnMark != 0 {
+		text += fmt.Sprintf(", connMark %#x", e.ConnMark)
+	}
+	if e.Zone != 0 {
+		text += fmt.Sprint(", zone ", e.Zone)
+	}
+	if e.Untracked {
+		text += ", untracked"
+	}
+	if e.Proxy.IsValid() {
+		text += ", taken by " + e.Proxy.String()
 	}
 	return text
 }

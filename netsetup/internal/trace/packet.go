@@ -48,6 +48,10 @@ type Packet struct {
 	In, Out profile.Interface
 	// UID and GID own the socket of an egress packet, and Mark is that socket's mark.
 	UID, GID, Mark uint32
+	// ConnMark is the mark that its connection has.
+	ConnMark uint32
+	// Socket says that it arrives for a transparent socket that is open already.
+	Socket bool
 	// State is new if left out, or established in a Reply.
 	State profile.State
 	// Reply says that the other end opened the connection.
@@ -82,6 +86,8 @@ func (p Packet) check() error {
 		return bad("%s has no ICMP type: leave it out", p.Proto)
 	case p.Way != egress && p.UID|p.GID|p.Mark != 0:
 		return bad("only an egress packet has a socket, with a uid, gid and mark: leave them out")
+	case p.Way == egress && p.Socket:
+		return bad("only a packet that arrives is matched by its socket: leave it out")
 	case (p.Way == egress && p.In != "") || (p.Way == ingress && p.Out != ""):
 		return bad("an egress packet has no interface in, and an ingress packet none out: leave it out")
 	}
@@ -107,7 +113,7 @@ const madeUpPort = 49152
 func (p Packet) complete(pod *pod) (ruleset.Packet, error) {
 	family := p.family()
 	full := ruleset.Packet{
-		Proto: p.Proto, From: p.From, To: p.To, Mark: p.Mark, Reply: p.Reply,
+		Proto: p.Proto, From: p.From, To: p.To, Mark: p.Mark, ConnMark: p.ConnMark, Socket: p.Socket, Reply: p.Reply,
 		State: cmp.Or(p.State, profile.StateNew), IPsecIn: p.IPsec && p.Way != egress, IPsecOut: p.IPsec && p.Way == egress,
 	}
 	if p.Reply && p.State == "" {

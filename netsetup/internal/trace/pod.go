@@ -31,7 +31,8 @@ func (p *pod) name(i profile.Interface) string {
 }
 
 func (p *pod) IsLocal(addr netip.Addr) bool {
-	return addr.IsLoopback() || addr == p.also || slices.Contains(p.facts.PodIP, addr) || slices.ContainsFunc(p.plan.Links, func(link profile.Link) bool {
+	_, byRoute := p.longest(profile.LocalTable, addr)
+	return byRoute >= 0 || addr.IsLoopback() || addr == p.also || slices.Contains(p.facts.PodIP, addr) || slices.ContainsFunc(p.plan.Links, func(link profile.Link) bool {
 		return slices.ContainsFunc(link.Addresses, func(a profile.LinkAddress) bool { return a.Prefix.Addr() == addr })
 	})
 }

@@ -20,7 +20,7 @@ func (p *pod) Route(packet ruleset.Packet) string {
 // Stop gives a route that stops the packet as the rule that it amounts to.
 func (p *pod) Stop(packet ruleset.Packet) (ruleset.Rule, bool) {
 	route := p.find(packet)
-	if route.Type == "" {
+	if !route.Type.Stops() {
 		return ruleset.Rule{}, false
 	}
 	rule := ruleset.Rule{Action: ruleset.Action{Verb: ruleset.Reject}}
@@ -29,7 +29,7 @@ func (p *pod) Stop(packet ruleset.Packet) (ruleset.Rule, bool) {
 	}
 	for _, source := range p.plan.Sources {
 		for i, written := range source.Spec.Routes {
-			written.Table = cmp.Or(written.Table, profile.MainTable)
+			written.Table = written.InTable()
 			if written == route && rule.Origin.Path == "" {
 				rule.Origin = ruleset.Origin{Source: source.String(), Path: fmt.Sprintf("%s[%d]", ruleset.Routes, i), Name: string(route.Type)}
 			}
@@ -44,12 +44,22 @@ func (p *pod) find(packet ruleset.Packet) profile.Route {
 	for _, rule := range slices.SortedStableFunc(slices.Values(p.plan.RouteRules), byPriority) {
 		selects := p.holds(rule.From, packet.From.Addr()) && p.holds(rule.To, packet.To.Addr()) && rule.Out == "" &&
 			(rule.In == "" || p.name(rule.In) == cmp.Or(packet.In, "lo")) && packet.Mark&rule.Mark.Mask == rule.Mark.Value
-		if route, found := p.longest(rule.Table, packet.To.Addr()); selects && found {
+		route, length := p.longest(rule.Table, packet.To.Addr())
+		// The kernel suppresses no route that stops its traffic.
+		found := length >= rule.ShortestPrefix() || route.Type.Stops()
+		if found && selects != rule.Not && p.coversFamily(rule, packet.To.Addr()) {
 			return route
 		}
 	}
 	route, _ := p.longest(profile.MainTable, packet.To.Addr())
 	return route
+}
+
+func (p *pod) coversFamily(rule profile.RouteRule, addr netip.Addr) bool {
+	covers := func(list []profile.Address) bool {
+		return len(list) == 0 || slices.ContainsFunc(list, func(a profile.Address) bool { return a.Variable != "" || a.Prefix.Addr().Is4() == addr.Is4() })
+	}
+	return covers(rule.From) && covers(rule.To)
 }
 
 // lookUp gives the interface by which the main table reaches addr, or "".
@@ -60,9 +70,9 @@ func (p *pod) lookUp(addr netip.Addr) string {
 	return ""
 }
 
-// longest gives a table's longest matching route, and of those the one with the lowest metric.
-func (p *pod) longest(table profile.Table, addr netip.Addr) (best profile.Route, found bool) {
-	bits := -1
+// longest gives a table's longest matching route, and of those the one with the lowest metric. With none, bits is -1.
+func (p *pod) longest(table profile.Table, addr netip.Addr) (best profile.Route, bits int) {
+	bits = -1
 	for _, route := range p.plan.Routes {
 		length := p.length(route.To, addr)
 		if route.Table == table && (length > bits || length == bits && length >= 0 && route.Metric < best.Metric) {
@@ -71,12 +81,15 @@ func (p *pod) longest(table profile.Table, addr netip.Addr) (best profile.Route,
 		}
 	}
 	if device, length := p.onLink(addr); table == profile.MainTable && length > bits {
-		return profile.Route{Dev: profile.Interface(device)}, true
+		return profile.Route{Dev: profile.Interface(device)}, length
 	}
-	return best, bits >= 0
+	return best, bits
 }
 
 func (p *pod) device(route profile.Route) string {
+	if route.Type == profile.RouteLocal {
+		return "lo"
+	}
 	byNextHop, _ := p.onLink(route.Via.Prefix.Addr())
 	return cmp.Or(p.name(route.Dev), byNextHop)
 }

@@ -54,7 +54,7 @@ func (a *Account) Charge(plan *profile.Plan, services []payload.Service, usesIPT
 	for _, source := range plan.Sources {
 		if source.Required {
 			required.add(source.Spec)
-			requiredServices = source.Spec.Services()
+			requiredServices = append(requiredServices, source.Spec.Services()...)
 		} else {
 			tenant.add(source.Spec)
 		}
@@ -179,6 +179,9 @@ func (f *footprint) add(spec *profile.Spec) {
 	for _, link := range spec.Links {
 		f.links++
 		f.Rules += len(link.Addresses)
+		if link.Shape != nil {
+			f.Rules += len(link.Shape.Except)
+		}
 	}
 }
 

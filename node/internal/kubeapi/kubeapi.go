@@ -50,6 +50,7 @@ type object struct {
 	Data map[string]string `json:"data"`
 	// Message is that of a Status, which comes in place of the object.
 	Message string `json:"message"`
+	Reason  string `json:"reason"`
 }
 
 func (c *Client) get(ctx context.Context, collection, name string) (found object, _ error) {
@@ -78,10 +79,13 @@ func (c *Client) Labels(ctx context.Context, name string) (map[string]string, er
 	return namespace.Metadata.Labels, errors.Wrapf(err, "reading what the namespace %s is granted", name)
 }
 
-// ClusterProfile reads a ClusterNetProfile.
+// ClusterProfile reads a ClusterNetProfile. If there is none, the source has no Spec.
 func (c *Client) ClusterProfile(ctx context.Context, name string) (profile.Source, payload.Revision, error) {
 	source := profile.Source{Kind: profile.ClusterNetProfile, Name: name}
 	found, err := c.get(ctx, "/apis/podplumb.io/v1/clusternetprofiles/", name)
+	if found.Reason == "NotFound" {
+		return source, payload.Revision{}, nil
+	}
 	if err == nil {
 		source.Spec, err = profile.ParseSpec(found.Spec)
 	}

@@ -102,7 +102,7 @@ func (p *plugin) timed(box sandbox.Sandbox, hook string) (done func()) {
 func sandboxOf(pod *api.PodSandbox) sandbox.Sandbox {
 	box := sandbox.Sandbox{
 		ID: pod.GetId(), Pod: agentapi.PodID{Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid()},
-		Handler: pod.GetRuntimeHandler(), PID: pod.GetPid(),
+		Labels: pod.GetLabels(), Handler: pod.GetRuntimeHandler(), PID: pod.GetPid(),
 	}
 	for _, namespace := range pod.GetLinux().GetNamespaces() {
 		switch namespace.GetType() {

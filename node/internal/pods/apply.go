@@ -46,6 +46,9 @@ func (w *worker) openTarget() (*netsetup.Target, error) {
 	if w.setUp.Load() { // the engine has kept $nameservers
 		return netsetup.Open(config)
 	}
+	if err := asked.checkLabels(w.sandbox.Labels); err != nil {
+		return nil, err
+	}
 	if config.Nameservers, err = handles.Nameservers(); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ type request struct {
 	Tun bool `json:"tun"`
 	// Level is the namespace's, as of the last time that it mattered.
 	Level grant.Level `json:"level"`
+	// MustMatch is as in policy.Admitted.
+	MustMatch map[string]profile.Selector `json:"mustMatch,omitempty"`
 }
 
 func (r request) save(dir string) error {
@@ -57,4 +59,14 @@ func loadRequest(dir string) (r request, _ error) {
 		return r, errors.Errorf("%s is damaged, or not of format version %d", path, requestVersion)
 	}
 	return r, nil
+}
+
+// checkLabels refuses a sandbox that a profile does not select, and whose volume was written to get it all the same.
+func (r request) checkLabels(labels profile.LabelMap) error {
+	for name, selector := range r.MustMatch {
+		if !selector.Matches(labels) {
+			return errors.Errorf("the profile %s asks for more than this namespace may, and does not select the pod: create the pod again, and let the webhook write its volume", name)
+		}
+	}
+	return nil
 }

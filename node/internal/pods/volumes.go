@@ -62,6 +62,7 @@ func (s *Set) add(ctx context.Context, id agentapi.PodID, attributes map[string]
 		r.Reconcile = r.Reconcile || admitted.Plan.NeedsAgent()
 		r.Sources = admitted.Sources
 		r.Level = admitted.Level
+		r.MustMatch = admitted.MustMatch
 		r.Tun = slices.ContainsFunc(admitted.Plan.Links, func(l profile.Link) bool { return l.Type == profile.LinkTun })
 		return nil
 	})

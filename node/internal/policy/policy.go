@@ -12,6 +12,7 @@ import (
 	"github.com/podplumb/podplumb/internal/install/allowlist"
 	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/internal/lang/grant"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/lang/sysctlkey"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
@@ -21,6 +22,7 @@ import (
 // Cluster is what a decision may ask of the API server. Most pods need neither answer.
 type Cluster interface {
 	Labels(ctx context.Context, namespace string) (map[string]string, error)
+	// ClusterProfile gives a source with no Spec if there is no such profile.
 	ClusterProfile(ctx context.Context, name string) (profile.Source, payload.Revision, error)
 }
 
@@ -39,6 +41,9 @@ type Admitted struct {
 	Plan    *profile.Plan
 	// Level is the namespace's, if the decision had to look.
 	Level grant.Level
+	// MustMatch has the podSelector of each profile that gives the pod more than it may ask for. The kubelet does not
+	// say a volume's pod's labels, so the sandbox's are held to these.
+	MustMatch map[string]profile.Selector
 }
 
 // Admit checks the sources of a new pod.
@@ -49,7 +54,7 @@ func (p *Policy) Admit(ctx context.Context, namespace string, requested []payloa
 	if err := payload.CheckBounds(requested); err != nil {
 		return Admitted{}, err
 	}
-	review := review{Policy: p, namespace: namespace}
+	review := review{Policy: p, namespace: namespace, selecting: map[string]stored{}, mustMatch: map[string]profile.Selector{}}
 	var sources []profile.Source
 	var encoded []payload.Encoded
 	for _, request := range requested {
@@ -65,7 +70,7 @@ func (p *Policy) Admit(ctx context.Context, namespace string, requested []payloa
 		encoded = append(encoded, canonical)
 	}
 	plan, err := profile.Merge(sources...)
-	return Admitted{Sources: encoded, Plan: plan, Level: grant.Of(review.labels)}, err
+	return Admitted{Sources: encoded, Plan: plan, Level: grant.Of(review.labels), MustMatch: review.mustMatch}, err
 }
 
 // CheckEdit checks new revisions of a pod's profiles, as the server sent them, against the namespace as it is now.
@@ -74,7 +79,7 @@ func (p *Policy) CheckEdit(ctx context.Context, namespace string, known grant.Le
 	if err := payload.CheckBounds(edited); err != nil {
 		return known, err
 	}
-	review := review{Policy: p, namespace: namespace}
+	review := review{Policy: p, namespace: namespace, selecting: map[string]stored{}, mustMatch: map[string]profile.Selector{}}
 	for _, encoded := range edited {
 		source, err := encoded.Decode()
 		if err != nil {
@@ -103,12 +108,17 @@ func checkIdentities(sources []payload.Encoded) error {
 			return errors.Errorf("source %d is neither a profile nor the pod's annotations: let the webhook write the volume", i+1)
 		case seen[agentapi.RefOf(source)]:
 			return errors.Errorf("%s is there twice: let the webhook write the volume", source)
-		case source.Required && (i > 0 || source.Kind != profile.ClusterNetProfile):
+		case source.Required && (i > 0 && !sources[i-1].Required || source.Kind != profile.ClusterNetProfile):
 			return errors.Errorf("%s cannot be the required profile: let the webhook write the volume", source)
 		}
 		seen[agentapi.RefOf(source)] = true
 	}
 	return nil
+}
+
+type stored struct {
+	source   profile.Source
+	revision payload.Revision
 }
 
 // review is one decision. It reads the namespace at most once.
@@ -117,6 +127,9 @@ type review struct {
 	namespace string
 	labels    map[string]string
 	hasLabels bool
+	// selecting has the profiles that were read and select the namespace.
+	selecting map[string]stored
+	mustMatch map[string]profile.Selector
 }
 
 func (r *review) readLabels(ctx context.Context) (err error) {
@@ -127,8 +140,25 @@ func (r *review) readLabels(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *review) requires(source profile.Source) bool {
-	return source.Required && r.labels[annotation.RequireLabel] == source.Name
+// requires reports whether a source that says it is required may be: by the namespace's label, or by a selector.
+func (r *review) requires(ctx context.Context, source profile.Source) (bool, error) {
+	if !source.Required {
+		return false, nil
+	}
+	if err := r.readLabels(ctx); err != nil {
+		return false, err
+	}
+	if _, known := r.selecting[source.Name]; known || r.labels[annotation.RequireLabel] == source.Name {
+		return true, nil
+	}
+	found, revision, err := r.Cluster.ClusterProfile(ctx, source.Name)
+	selection := required.SelectionOf(found.Spec)
+	if err != nil || selection == nil || !selection.Namespaces.Matches(profile.LabelMap(r.labels)) {
+		return false, err
+	}
+	found.Required = true
+	r.selecting[source.Name] = stored{found, revision}
+	return true, nil
 }
 
 func (r *review) admit(ctx context.Context, request payload.Encoded) (profile.Source, payload.Revision, error) {
@@ -137,25 +167,32 @@ func (r *review) admit(ctx context.Context, request payload.Encoded) (profile.So
 		return source, request.Revision, err
 	}
 	// A required profile has memory of its own, and may do without the guard against forged sources. So one that the
-	// namespace does not require, or no longer does, counts as the tenant's.
-	if source.Required {
-		if err := r.readLabels(ctx); err != nil {
-			return source, request.Revision, err
+	// cluster does not require here, or no longer does, counts as the tenant's.
+	if source.Required, err = r.requires(ctx, source); err != nil {
+		return source, request.Revision, err
+	}
+	// The volume has only a required profile's name to show for what it holds.
+	if selecting, ok := r.selecting[source.Name]; ok && source.Required {
+		exempt, err := r.check(ctx, selecting.source)
+		if exempt {
+			r.mustMatch[source.Name] = selecting.source.Spec.AppliesTo.PodSelector
 		}
-		source.Required = r.requires(source)
+		return selecting.source, selecting.revision, err
 	}
 	exempt, err := r.check(ctx, source)
 	if !exempt {
 		return source, request.Revision, err
 	}
-	// The volume has only the required profile's name to show for what it holds.
 	source, revision, err := r.Cluster.ClusterProfile(ctx, source.Name)
+	if err == nil && source.Spec == nil {
+		err = errors.Errorf("the required profile %s does not exist: ask an admin to create it", source.Name)
+	}
 	source.Required = true
 	return source, revision, err
 }
 
 // check refuses a source that the namespace may not have. exempt says that it asks for more than any pod may, and
-// passes as the required profile.
+// passes as a required profile.
 func (r *review) check(ctx context.Context, source profile.Source) (exempt bool, _ error) {
 	if err := r.checkNodeSysctls(source); err != nil {
 		return false, err
@@ -168,10 +205,10 @@ func (r *review) check(ctx context.Context, source profile.Source) (exempt bool,
 	if err := r.readLabels(ctx); err != nil {
 		return false, err
 	}
-	switch {
-	case r.requires(source):
-		return true, nil
-	case refusal == nil && need.Level > grant.Of(r.labels):
+	if exempt, err := r.requires(ctx, source); exempt || err != nil {
+		return exempt, err
+	}
+	if refusal == nil && need.Level > grant.Of(r.labels) {
 		refusal = errors.Errorf("%s: remove it, or ask an admin to label the namespace %s", need, r.namespace)
 	}
 	return false, refusal

@@ -35,13 +35,17 @@ func (c cluster) Labels(_ context.Context, namespace string) (map[string]string,
 }
 
 func (cluster) ClusterProfile(_ context.Context, name string) (profile.Source, payload.Revision, error) {
-	spec, err := profile.ParseSpec([]byte(adminsSpec))
+	text := adminsSpec
+	if name == "selecting" {
+		text += "\nappliesTo: {namespaceSelector: {matchLabels: {team: a}}, podSelector: {matchLabels: {app: router}}}"
+	}
+	spec, err := profile.ParseSpec([]byte(text))
 	return profile.Source{Kind: profile.ClusterNetProfile, Name: name, Spec: spec}, payload.Revision{Generation: 7}, err
 }
 
 func newPolicy() *Policy {
 	return &Policy{OwnNamespace: "podplumb-system", Cluster: cluster{
-		"plain": nil, "routing": {grant.Label: "routing"}, "all": {grant.Label: "all"},
+		"plain": nil, "team-a": {"team": "a"}, "routing": {grant.Label: "routing"}, "all": {grant.Label: "all"},
 		"requiring": {annotation.RequireLabel: "admins"}, "requiring-all": {annotation.RequireLabel: "admins", grant.Label: "all"},
 	}}
 }
@@ -60,8 +64,8 @@ func encode(t testing.TB, source profile.Source, spec string) []payload.Encoded 
 }
 
 var (
-	own      = profile.Source{Kind: profile.NetProfile, Name: "own"}
-	required = profile.Source{Kind: profile.ClusterNetProfile, Name: "admins", Required: true}
+	own    = profile.Source{Kind: profile.NetProfile, Name: "own"}
+	admins = profile.Source{Kind: profile.ClusterNetProfile, Name: "admins", Required: true}
 )
 
 func wantError(t *testing.T, what string, err error, want string) {
@@ -83,17 +87,17 @@ func TestANewPodAndAnEditAreHeldToTheSameLimits(t *testing.T) {
 		{namespace: "unreadable", source: own, spec: filter},
 		{namespace: "unreadable", source: own, spec: route, want: "is down"},
 		{namespace: "plain", source: own, spec: route, want: "podplumb.io/grant=routing"},
-		{namespace: "plain", source: required, spec: route, want: "podplumb.io/grant=routing"},
+		{namespace: "plain", source: admins, spec: route, want: "podplumb.io/grant=routing"},
 		{namespace: "routing", source: own, spec: route},
 		{namespace: "routing", source: own, spec: forgery, want: "podplumb.io/grant=all"},
 		{namespace: "all", source: own, spec: forgery},
-		{namespace: "requiring", source: required, spec: forgery},
+		{namespace: "requiring", source: admins, spec: forgery},
 		{namespace: "requiring", source: own, spec: route, want: "podplumb.io/grant=routing"},
 		{namespace: "all", source: own, spec: "sysctls: [{name: vm.max_map_count, value: 9}]", want: "--allow-node-sysctls"},
 		{namespace: "all", lists: listed, source: own, spec: "sysctls: [{name: vm.max_map_count, value: 9}]"},
 		{namespace: "plain", lists: listed, source: own, spec: "sysctls: [{name: net.core.somaxconn, value: 9}]", want: "--allow-privileged-namespaces"},
 		{namespace: "routing", lists: listed, source: own, spec: filter, want: "--allow-namespaces"},
-		{namespace: "requiring", lists: listed, source: required, spec: filter},
+		{namespace: "requiring", lists: listed, source: admins, spec: filter},
 		{namespace: "podplumb-system", lists: listed, source: own, spec: "sysctls: [{name: net.core.somaxconn, value: 9}]"},
 	} {
 		policy := newPolicy()
@@ -108,15 +112,29 @@ func TestANewPodAndAnEditAreHeldToTheSameLimits(t *testing.T) {
 
 func TestAVolumeCannotPassItsOwnSpecOffAsTheRequiredProfile(t *testing.T) {
 	for _, namespace := range []string{"requiring", "requiring-all"} {
-		admitted, err := newPolicy().Admit(t.Context(), namespace, encode(t, required, forgery))
-		if want := encode(t, required, adminsSpec)[0].Spec; err != nil || string(admitted.Sources[0].Spec) != string(want) || admitted.Sources[0].Generation != 7 {
+		admitted, err := newPolicy().Admit(t.Context(), namespace, encode(t, admins, forgery))
+		if want := encode(t, admins, adminsSpec)[0].Spec; err != nil || string(admitted.Sources[0].Spec) != string(want) || admitted.Sources[0].Generation != 7 {
 			t.Errorf("%s: got %+v, %v", namespace, admitted.Sources, err)
 		}
 	}
-	admitted, err := newPolicy().Admit(t.Context(), "routing", encode(t, required, "forwarding: true"))
+	admitted, err := newPolicy().Admit(t.Context(), "routing", encode(t, admins, "forwarding: true"))
 	if err != nil || admitted.Sources[0].Required || !grant.GuardsSource(admitted.Plan, admitted.Level) {
 		t.Errorf("where nothing is required: got %+v, %v", admitted, err)
 	}
+}
+
+func TestASelectingProfileServesOnlyWhatItSelects(t *testing.T) {
+	selecting := profile.Source{Kind: profile.ClusterNetProfile, Name: "selecting", Required: true}
+	for _, claimed := range []string{forgery, filter} {
+		admitted, err := newPolicy().Admit(t.Context(), "team-a", encode(t, selecting, claimed))
+		if err != nil || len(admitted.Plan.Routes) != 1 || admitted.Plan.HasRules() || admitted.MustMatch["selecting"].MatchLabels["app"] != "router" {
+			t.Errorf("got %+v, %v", admitted, err)
+		}
+	}
+	_, err := newPolicy().Admit(t.Context(), "plain", encode(t, selecting, route))
+	wantError(t, "in another namespace", err, "podplumb.io/grant=routing")
+	_, err = newPolicy().CheckEdit(t.Context(), "team-a", grant.Default, encode(t, selecting, route))
+	wantError(t, "an edit", err, "")
 }
 
 func TestSourcesHaveTheNamesThatTheWebhookGives(t *testing.T) {
@@ -124,7 +142,7 @@ func TestSourcesHaveTheNamesThatTheWebhookGives(t *testing.T) {
 		"asks for nothing":       nil,
 		"neither a profile":      encode(t, profile.Source{Kind: profile.ClusterNetProfile, Name: "../../secrets"}, filter),
 		"twice":                  slices.Repeat(encode(t, own, filter), 2),
-		"cannot be the required": append(encode(t, own, filter), encode(t, required, filter)...),
+		"cannot be the required": append(encode(t, own, filter), encode(t, admins, filter)...),
 	} {
 		_, err := newPolicy().Admit(t.Context(), "all", sources)
 		wantError(t, want, err, want)
@@ -135,7 +153,7 @@ func TestSourcesHaveTheNamesThatTheWebhookGives(t *testing.T) {
 func FuzzAdmit(f *testing.F) {
 	long := "filter: {egress: {rules: [" + strings.Repeat("{action: drop, to: [10.0.0.1]},", 200) + "]}}"
 	for _, spec := range []string{filter, route, forgery, long, "sysctls: [{name: vm.max_map_count, value: 9}]"} {
-		for _, source := range []profile.Source{own, required} {
+		for _, source := range []profile.Source{own, admins} {
 			attributes, err := payload.NodeRequest{Sources: encode(f, source, spec), Mode: profile.ModeAuto}.Attributes()
 			if err != nil {
 				f.Fatal(err)

@@ -21,6 +21,8 @@ import (
 type Sandbox struct {
 	ID  string
 	Pod agentapi.PodID
+	// Labels are the pod's, as they were when the sandbox was made.
+	Labels map[string]string
 	// Handler is that of the pod's RuntimeClass.
 	Handler string
 	// NetNS is the file of its network namespace. It is empty under hostNetwork, and once the sandbox has stopped.

@@ -59,6 +59,8 @@ type Result struct {
 	From, To netip.AddrPort
 	// Original is the destination before the server's own host redirected it. TCP only.
 	Original netip.AddrPort
+	// Intercepted says that the server is one of Intercept.
+	Intercepted bool
 	// MSS is what the SYN carried. TCP only.
 	MSS int
 }

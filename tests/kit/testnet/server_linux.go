@@ -19,11 +19,17 @@ type server struct {
 	seen      Result
 	listening bool // for TCP connections
 	closed    bool
+	host      *Host
 }
 
 // Serve answers probes to these ports, on all of the host's addresses. For a
 // protocol without ports, give 0.
 func (h *Host) Serve(proto Proto, ports ...uint16) {
+	h.net.t.Helper()
+	h.serve(proto, false, ports)
+}
+
+func (h *Host) serve(proto Proto, transparent bool, ports []uint16) {
 	n := h.net
 	n.t.Helper()
 	everywhere := []netip.Addr{netip.IPv4Unspecified()}
@@ -34,7 +40,7 @@ func (h *Host) Serve(proto Proto, ports ...uint16) {
 	defer n.mu.Unlock()
 	for _, addr := range everywhere {
 		for _, port := range ports {
-			s := &server{proto: proto, ipv6: addr.Is6(), listening: proto == TCP, seen: Result{Host: h.Name, To: netip.AddrPortFrom(addr, port)}}
+			s := &server{proto: proto, ipv6: addr.Is6(), listening: proto == TCP, host: h, seen: Result{Host: h.Name, Intercepted: transparent, To: netip.AddrPortFrom(addr, port)}}
 			h.Do(func() { s.fd = must(newSocket(proto, s.ipv6))(n.t) })
 			n.servers = append(n.servers, s)
 			check(n.t, s.bind())
@@ -49,6 +55,12 @@ func (s *server) bind() error {
 	}
 	if s.ipv6 && (s.proto == TCP || s.proto == UDP) {
 		options = append(options, [2]int{unix.IPPROTO_IPV6, unix.IPV6_V6ONLY})
+	}
+	if s.proto == UDP { // so that a transparent server can answer from the same port
+		options = append(options, [2]int{unix.SOL_SOCKET, unix.SO_REUSEADDR})
+	}
+	if s.seen.Intercepted {
+		options = append(options[1:], transparentOptions(s.ipv6)...)
 	}
 	for _, option := range options {
 		if err := unix.SetsockoptInt(s.fd, option[0], option[1], 1); err != nil {
@@ -100,7 +112,7 @@ func (s *server) accept() (connections []*server) {
 		}
 		local, _ := unix.Getsockname(fd)
 		connections = append(connections, &server{fd: fd, proto: TCP, seen: Result{
-			Host: s.seen.Host, From: endpoint(peer), To: endpoint(local), Original: originalDestination(fd, s.ipv6), MSS: offeredMSS(fd),
+			Host: s.seen.Host, Intercepted: s.seen.Intercepted, From: endpoint(peer), To: endpoint(local), Original: originalDestination(fd, s.ipv6), MSS: offeredMSS(fd),
 		}})
 	}
 }
@@ -118,7 +130,11 @@ func (s *server) answer(current []byte) (seen Result, found bool) {
 		question, ok := lastQuestion(buffer[:size])
 		this := s.seen
 		replyFrom := []byte(nil)
-		if s.proto != TCP {
+		intercepted := s.proto == UDP && s.seen.Intercepted
+		if intercepted {
+			this.From = endpoint(peer)
+			this.To = datagramsDestination(s.host.net.t, control[:controlSize])
+		} else if s.proto != TCP {
 			this.From = endpoint(peer)
 			var to netip.Addr
 			to, replyFrom = packetInfo(control[:controlSize])
@@ -131,7 +147,9 @@ func (s *server) answer(current []byte) (seen Result, found bool) {
 			seen = this
 			found = true
 		}
-		if s.proto != ICMP { // which the kernel answers
+		if intercepted {
+			s.host.sendAs(this.To, peer, answerTo(question))
+		} else if s.proto != ICMP { // which the kernel answers
 			// The host's filter may refuse the answer, which the probe will notice.
 			_ = unix.Sendmsg(s.fd, answerTo(question), replyFrom, peer, unix.MSG_NOSIGNAL)
 		}

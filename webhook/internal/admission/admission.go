@@ -9,7 +9,6 @@ import (
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
@@ -35,7 +34,9 @@ type Routes struct {
 	Policy     *inject.Policy
 	Profiles   Profiles
 	Namespaces Namespaces
-	// Nodes is nil in a server that runs by itself.
+	// Selectors is nil in a server that runs by itself.
+	Selectors Selectors
+	// Nodes is nil there too.
 	Nodes Nodes
 	// Pods is nil there too.
 	Pods Pods
@@ -66,7 +67,7 @@ func verdictFor(err error) review.Verdict {
 	return review.Refuse(err)
 }
 
-// namespace describes a namespace that requires no profile.
+// namespace describes a namespace, but for what is required there.
 func (r *Routes) namespace(ctx context.Context, name string, reader profiles.Reader) inject.Namespace {
 	return inject.Namespace{
 		Name:   name,
@@ -86,20 +87,4 @@ func (r *Routes) namespace(ctx context.Context, name string, reader profiles.Rea
 			return inject.Profile{Spec: spec, Encoded: found.Encoded}, errors.Wrapf(err, "the %s is not valid", key)
 		},
 	}
-}
-
-// requiredNamespace describes a namespace on which the API server has seen the require label. If the cache has not,
-// it is the cache that is behind.
-func (r *Routes) requiredNamespace(ctx context.Context, name string, reader profiles.Reader) (inject.Namespace, error) {
-	namespace := r.namespace(ctx, name, reader)
-	labels, err := r.Namespaces.Labels(ctx, name, func(cached map[string]string) bool { return cached[annotation.RequireLabel] == "" })
-	if err != nil {
-		return namespace, unavailable{err}
-	}
-	required, labelled := labels[annotation.RequireLabel]
-	namespace.Required = required
-	if labelled && required == "" {
-		return namespace, errors.Errorf("the label %s of the namespace %s is empty: ask an admin to set it to a ClusterNetProfile's name", annotation.RequireLabel, name)
-	}
-	return namespace, nil
 }

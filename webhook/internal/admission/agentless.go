@@ -4,14 +4,16 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/podplumb/podplumb/internal/lang/annotation"
+	"github.com/podplumb/podplumb/internal/health"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 )
 
 // Pods is what admission needs of a pods.Index.
 type Pods interface {
 	Synced() bool
-	WithoutAgent(key profiles.Key, required func(namespace string) string) int
+	WithoutAgent(key profiles.Key, in func(namespace string) required.Namespace) int
+	Get(namespace, name string) (pod *health.Pod, exists bool)
 }
 
 // agentlessWarnings tells whoever edits a profile of the pods that the edit will not reach.
@@ -22,16 +24,13 @@ func (r *Routes) agentlessWarnings(ctx context.Context, key profiles.Key) []stri
 	if !r.Pods.Synced() {
 		return []string{"podplumb has not yet read the cluster's pods: `podplumb pods --stale` lists any that this edit does not reach"}
 	}
-	required := map[string]string{}
-	count := r.Pods.WithoutAgent(key, func(namespace string) string {
-		name, seen := required[namespace]
-		if !seen {
+	seen := map[string]required.Namespace{}
+	count := r.Pods.WithoutAgent(key, func(namespace string) required.Namespace {
+		if _, known := seen[namespace]; !known {
 			// Without the labels, only the pods that are older than the requirement go uncounted.
-			labels, _ := r.Namespaces.Labels(ctx, namespace, func(map[string]string) bool { return false })
-			name = labels[annotation.RequireLabel]
-			required[namespace] = name
+			seen[namespace] = r.cachedRequired(ctx, namespace)
 		}
-		return name
+		return seen[namespace]
 	})
 	switch count {
 	case 0:

@@ -23,7 +23,7 @@ func (r *Routes) cluster(ctx context.Context, namespace string) inject.Cluster {
 		Nameservers: r.Nameservers, Services: r.services(ctx, namespace), SocketLB: r.socketLB(ctx, namespace),
 		Release: func() sysctlkey.Release {
 			// Without the labels only the wording is lost, since Pod Security itself comes next.
-			labels, _ := r.Namespaces.Labels(ctx, namespace, func(map[string]string) bool { return false })
+			labels, _ := r.Namespaces.Labels(ctx, namespace, trusted)
 			return inject.ReleaseIn(labels, r.Nodes.OldestKubelet())
 		},
 		Level: func(wanted grant.Level) (grant.Level, error) {

@@ -11,6 +11,7 @@ import (
 	podsecurity "k8s.io/pod-security-admission/api"
 
 	"github.com/podplumb/podplumb/internal/lang/finding"
+	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
 	"github.com/podplumb/podplumb/webhook/internal/review"
 )
@@ -22,10 +23,16 @@ func (r *Routes) Mutate(ctx context.Context, request *review.Request[inject.Pod]
 	}
 	reader := r.Profiles.Reader(request.Namespace)
 	defer reader.Close()
-	return r.mutate(ctx, &request.Object, r.namespace(ctx, request.Namespace, reader))
+	namespace := r.namespace(ctx, request.Namespace, reader)
+	if len(r.selections()) > 0 { // or this pass would undo that of a selecting profile's entry
+		in := r.cachedRequired(ctx, request.Namespace)
+		in.Labelled = "" // the API server has seen no label
+		namespace.Required = in.Of(profile.LabelMap(request.Object.Metadata.Labels))
+	}
+	return r.mutate(ctx, &request.Object, namespace)
 }
 
-// MutateRequired is Mutate in a namespace that requires a profile.
+// MutateRequired is Mutate for a pod of which a profile is required.
 func (r *Routes) MutateRequired(ctx context.Context, request *review.Request[inject.Pod]) review.Verdict {
 	if request.SubResource == "ephemeralcontainers" {
 		result, err := inject.DecideEphemeral(&request.Object, &request.OldObject)
@@ -38,25 +45,33 @@ func (r *Routes) MutateRequired(ctx context.Context, request *review.Request[inj
 	}
 	reader := r.Profiles.Reader(request.Namespace)
 	defer reader.Close()
-	namespace, err := r.requiredNamespace(ctx, request.Namespace, reader)
+	names, err := r.requiredOf(ctx, request.Namespace, request.Object.Metadata.Labels, request.Subject)
 	if err != nil {
 		return verdictFor(err)
 	}
+	namespace := r.namespace(ctx, request.Namespace, reader)
+	namespace.Required = names
 	return r.mutate(ctx, &request.Object, namespace)
 }
 
-// ValidateRequired has the last word on a pod in a namespace that requires a profile.
+// ValidateRequired has the last word on a pod of which a profile is required.
 func (r *Routes) ValidateRequired(ctx context.Context, request *review.Request[json.RawMessage]) review.Verdict {
+	var pod Object
+	if err := json.Unmarshal(request.Object, &pod); err != nil {
+		return review.Refuse(errors.Wrap(err, "reading the pod"))
+	}
+	names, err := r.requiredOf(ctx, request.Namespace, pod.Metadata.Labels, request.Subject)
+	switch {
+	case err != nil || len(names) == 0:
+		return verdictFor(err)
+	case !createsPod(request):
+		return verdictFor(r.Policy.VerifyUpdate(request.Object, request.OldObject))
+	}
 	reader := r.Profiles.Reader(request.Namespace)
 	defer reader.Close()
-	namespace, err := r.requiredNamespace(ctx, request.Namespace, reader)
-	switch {
-	case err != nil || namespace.Required == "":
-		return verdictFor(err)
-	case createsPod(request):
-		return verdictFor(r.Policy.Verify(request.Object, namespace))
-	}
-	return verdictFor(r.Policy.VerifyUpdate(request.Object, request.OldObject))
+	namespace := r.namespace(ctx, request.Namespace, reader)
+	namespace.Required = names
+	return verdictFor(r.Policy.Verify(request.Object, namespace))
 }
 
 func createsPod[T any](request *review.Request[T]) bool {

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podplumb/podplumb/internal/lang/lint"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
@@ -82,7 +84,11 @@ func (r *Routes) ValidateProfile(ctx context.Context, request *review.Request[Pr
 		if err := r.checkNames(ctx, source, request.Namespace, request.OldObject["spec"]); err != nil {
 			return verdictFor(err)
 		}
-		more, err := r.checkRequiredServices(ctx, source)
+		selection, err := required.Parse(request.Object["spec"])
+		if err := cmp.Or(err, r.checkSelections(key.Name, selection)); err != nil {
+			return review.Refuse(err)
+		}
+		more, err := r.checkRequiredServices(ctx, source, selection)
 		if err != nil {
 			return verdictFor(err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/internal/lang/lint"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook/internal/inject"
@@ -66,24 +67,25 @@ func (r *Routes) checkNames(ctx context.Context, source profile.Source, namespac
 	return nil
 }
 
-// checkRequiredServices looks at a ClusterNetProfile's Services, if some namespace requires it. Whoever edits one of
+// checkRequiredServices looks at a ClusterNetProfile's Services, if it is required somewhere. Whoever edits one of
 // them chooses where it leads.
-func (r *Routes) checkRequiredServices(ctx context.Context, source profile.Source) (warnings []string, _ error) {
+func (r *Routes) checkRequiredServices(ctx context.Context, source profile.Source, selection *required.Selection) (warnings []string, _ error) {
 	named := source.Spec.Services()
 	if source.Kind != profile.ClusterNetProfile || len(named) == 0 {
 		return nil, nil
 	}
 	requiring, err := r.Namespaces.Labelled(ctx, annotation.RequireLabel, source.Name, 1)
-	if err != nil || len(requiring) == 0 {
+	if err != nil || len(requiring) == 0 && selection == nil {
 		return nil, orUnavailable(err)
 	}
 	for _, service := range named {
-		if !strings.Contains(string(service), "/") {
+		if !strings.Contains(string(service), "/") { // which is not valid beside appliesTo
 			return nil, errors.Errorf("spec: the namespace %s requires this profile, so each tenant would choose where the Service %s leads: write NAMESPACE/%[2]s", requiring[0], service)
 		}
 		namespace, _ := service.In("")
-		labels, _ := r.Namespaces.Labels(ctx, namespace, func(map[string]string) bool { return false }) // without them only a warning is lost
-		if labels[annotation.RequireLabel] == source.Name && inject.IsUnbounded(source.Spec, service) {
+		labels, _ := r.Namespaces.Labels(ctx, namespace, trusted) // without them only a warning is lost
+		governed := labels[annotation.RequireLabel] == source.Name || selection != nil && labels != nil && selection.Namespaces.Matches(profile.LabelMap(labels))
+		if governed && inject.IsUnbounded(source.Spec, service) {
 			warnings = append(warnings, inject.OwnServiceWarning(service))
 		}
 	}

@@ -25,7 +25,7 @@ type Workload struct {
 	} `json:"spec"`
 }
 
-// template is a pod template with its labels, which a pod's own decision has no need to decode.
+// template is a pod template whose metadata can be searched for misplaced keys.
 type template struct {
 	// Metadata hides the Pod's.
 	Metadata annotation.Metadata `json:"metadata"`
@@ -86,8 +86,7 @@ func (r *Routes) ValidateWorkload(ctx context.Context, request *review.Request[W
 	defer reader.Close()
 	namespace := r.namespace(ctx, request.Namespace, reader)
 	// Without the labels this says less, and the pods' own admission says the rest.
-	labels, _ := r.Namespaces.Labels(ctx, namespace.Name, func(map[string]string) bool { return false })
-	namespace.Required = labels[annotation.RequireLabel]
+	namespace.Required = r.cachedRequired(ctx, namespace.Name).Of(profile.LabelMap(now.Metadata.Labels))
 
 	result, err := r.Policy.Decide(pod, namespace)
 	if err == nil {
@@ -103,16 +102,17 @@ func (r *Routes) ValidateWorkload(ctx context.Context, request *review.Request[W
 
 // ownMistake decides as if the profiles that the pod names were empty.
 func (r *Routes) ownMistake(pod *inject.Pod, namespace inject.Namespace) error {
-	required := inject.Profile{}
-	err := error(nil)
-	if namespace.Required != "" {
-		if required, err = namespace.Profile(profile.ClusterNetProfile, namespace.Required); err != nil {
-			namespace.Required = ""
+	required := map[string]inject.Profile{}
+	namespace.Required = slices.DeleteFunc(slices.Clone(namespace.Required), func(name string) bool {
+		found, err := namespace.Profile(profile.ClusterNetProfile, name)
+		if err == nil {
+			required[name] = found
 		}
-	}
+		return err != nil
+	})
 	namespace.Profile = func(kind profile.Kind, name string) (inject.Profile, error) {
-		if kind == profile.ClusterNetProfile && name == namespace.Required {
-			return required, nil
+		if found, ok := required[name]; ok && kind == profile.ClusterNetProfile {
+			return found, nil
 		}
 		return inject.Profile{Spec: &profile.Spec{}, Encoded: payload.Encoded{Kind: kind, Name: name}}, nil
 	}
@@ -120,6 +120,6 @@ func (r *Routes) ownMistake(pod *inject.Pod, namespace inject.Namespace) error {
 	namespace.Limits = nil
 	namespace.Cluster.RuntimeHandler = nil
 	namespace.Cluster.Level = func(wanted grant.Level) (grant.Level, error) { return wanted, nil }
-	_, err = r.Policy.Decide(pod, namespace)
+	_, err := r.Policy.Decide(pod, namespace)
 	return err
 }

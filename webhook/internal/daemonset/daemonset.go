@@ -24,6 +24,7 @@ import (
 	"github.com/podplumb/podplumb/internal/backoff"
 	"github.com/podplumb/podplumb/internal/health"
 	"github.com/podplumb/podplumb/internal/install/names"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/webhook/internal/watchcache"
 )
@@ -31,7 +32,7 @@ import (
 // Pods is what a Keeper needs of a pods.Index.
 type Pods interface {
 	Synced() bool
-	OptedIn(requires func(namespace string) bool) iter.Seq[*health.Pod]
+	OptedIn(in func(namespace string) required.Namespace) iter.Seq[*health.Pod]
 }
 
 // Config is what a Keeper needs.

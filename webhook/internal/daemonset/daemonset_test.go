@@ -20,6 +20,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/health"
 	"github.com/podplumb/podplumb/internal/install/names"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 )
@@ -50,7 +51,9 @@ func newCluster() *cluster {
 
 func (c *cluster) Synced() bool { return true }
 
-func (c *cluster) OptedIn(func(string) bool) iter.Seq[*health.Pod] { return slices.Values(c.indexed) }
+func (c *cluster) OptedIn(func(string) required.Namespace) iter.Seq[*health.Pod] {
+	return slices.Values(c.indexed)
+}
 
 func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podplumb/podplumb/internal/install/names"
 	"github.com/podplumb/podplumb/internal/lang/delivery"
+	"github.com/podplumb/podplumb/internal/lang/required"
 )
 
 const (
@@ -79,7 +80,7 @@ func (k *Keeper) keepFor(user string) {
 // has stopped but still has its volume. So a thorough search reads each pod from the API server.
 func (k *Keeper) findUser(ctx context.Context, thorough bool) (string, error) {
 	driver := k.config.Install.Driver()
-	for pod := range k.config.Pods.OptedIn(func(string) bool { return false }) {
+	for pod := range k.config.Pods.OptedIn(func(string) required.Namespace { return required.Namespace{} }) {
 		if pod.Gate != nil && pod.Gate.Driver == driver {
 			return "the pods that have its volume", nil
 		}

@@ -50,8 +50,8 @@ func (d *decision) checkAskedDelivery() error {
 		return nil
 	case d.asked == delivery.Node:
 		mistake = "this install has no node daemon: remove the annotation, or ask an admin to install podplumb with --delivery node"
-	case d.namespace.Required != "" && d.policy.Delivery == delivery.Node:
-		mistake = "this namespace requires a profile, so its pods cannot choose their delivery: remove the annotation"
+	case d.underRequired() && d.policy.Delivery == delivery.Node:
+		mistake = "a pod under a required profile cannot choose its delivery: remove the annotation"
 	default:
 		return nil
 	}

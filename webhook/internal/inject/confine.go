@@ -31,7 +31,7 @@ func readBothWays(data []byte) (*Pod, *corev1.Pod, error) {
 func (p *Policy) confine(pod *Pod, whole *corev1.Pod) error {
 	for _, err := range []error{p.checkBaseline(whole), p.checkContainers(&pod.Spec), checkProcesses(&whole.Spec), checkTokens(&whole.Spec), checkDNS(&whole.Spec), checkGated(&pod.Spec)} {
 		if err != nil {
-			return errors.Wrap(err, "this namespace requires a profile")
+			return errors.Wrap(err, "the pod is under a required profile")
 		}
 	}
 	return nil

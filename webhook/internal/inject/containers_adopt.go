@@ -12,7 +12,7 @@ import (
 // checkImages refuses, under a required profile, a container that has our name and somebody else's program.
 func (d *byContainers) checkImages() error {
 	for _, c := range d.pod.InitContainers {
-		if c.whole != nil && d.namespace.Required != "" && !d.policy.isOurRepository(c.Image) {
+		if c.whole != nil && d.underRequired() && !d.policy.isOurRepository(c.Image) {
 			return inContainer(c.Name).Saying("container %s has the image %s, but under a required profile it must have %s: "+
 				"leave the container out, or, if another webhook moved the image, ask an admin to name it with --image-mirror",
 				c.Name, c.Image, d.policy.Image)
@@ -30,7 +30,7 @@ func (d *byContainers) adopt(wanted, present *corev1.Container) {
 		wanted.ImagePullPolicy = present.ImagePullPolicy
 	}
 	// A tenant who could starve the agent could keep a required profile's later edits from the pod.
-	starved := d.namespace.Required != "" && !d.final && hasLowerLimit(present, wanted)
+	starved := d.underRequired() && !d.final && hasLowerLimit(present, wanted)
 	tooLarge := !d.final && (d.outgrowsPod(present) || pinsCPUs(present, wanted))
 	if len(present.Resources.Limits)+len(present.Resources.Requests) > 0 && !starved && !tooLarge {
 		devices := wanted.Resources.Limits
@@ -57,7 +57,7 @@ func (d *byContainers) keepsImage(wanted, present *corev1.Container) bool {
 	switch {
 	case d.policy.isOurImage(present.Image):
 		return true
-	case d.namespace.Required != "":
+	case d.underRequired():
 		// A tenant may not pick an older release. But in a rolling upgrade the replica that checks the final pod can
 		// be of another release than the one that set the image a moment before.
 		return d.final

@@ -1,6 +1,8 @@
 package inject
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -42,9 +44,10 @@ func isPrivileged(c *corev1.SecurityContext) bool { return c.Privileged != nil &
 func (d *byContainers) capabilities() []corev1.Capability {
 	capabilities := []corev1.Capability{netAdmin}
 	// Legacy iptables talks to the kernel through a raw socket. So does either variant about the ipsets in which an agent
-	// records denials, and the agent itself to answer a query that may not leave.
+	// records denials, and the agent itself to answer a query that may not leave. An announcement is a raw packet too.
+	announces := slices.ContainsFunc(d.plan.Links, func(l profile.Link) bool { return l.Announce })
 	mayUseLegacy := d.mode != profile.ModeNFTables && d.mode != profile.ModeIPTablesNFT
-	if mayUseLegacy && d.plan.HasRules() || d.mode != profile.ModeNFTables && d.plan.Reconcile || d.plan.NeedsAgent() {
+	if mayUseLegacy && d.plan.HasRules() || d.mode != profile.ModeNFTables && d.plan.Reconcile || d.plan.NeedsAgent() || announces {
 		capabilities = append(capabilities, netRaw)
 	}
 	if d.sharesTun() {

@@ -50,9 +50,9 @@ func (d *byContainers) keepForContainer(s profile.Setting) error {
 	}
 	switch {
 	case s.From.Required:
-	case d.namespace.Required != "" && !s.Optional:
+	case d.underRequired() && !s.Optional:
 		return d.blameSysctl(s, "%s takes a privileged container, and only the required profile may ask for one: remove it", key)
-	case d.namespace.Required != "":
+	case d.underRequired():
 		return d.blameSysctl(s, "%s is optional, which takes a privileged container, and only the required profile may ask for one: remove optional", s.Name)
 	case !d.policy.PrivilegedNamespaces.Match(d.namespace.Name):
 		return d.blameSysctl(s, "%s takes a privileged container, which the namespace %s may not have: remove it, or ask an admin about --allow-privileged-namespaces",

@@ -23,8 +23,8 @@ const MaxAdded = 256 << 10
 // Namespace is what a decision needs to know of the pod's namespace.
 type Namespace struct {
 	Name string
-	// Required names the ClusterNetProfile that each pod there gets, if any.
-	Required string
+	// Required names the ClusterNetProfiles that the pod must have.
+	Required []string
 	// Limits is what its LimitRanges ask of a container and of a pod.
 	Limits []corev1.LimitRangeItem
 	// Server is where its agents find the server. Without it they repair drift, but follow no profile.
@@ -78,7 +78,7 @@ type decision struct {
 
 // Decide returns what the pod gets, or the reason to refuse it.
 func (p *Policy) Decide(pod *Pod, namespace Namespace) (Result, error) {
-	if namespace.Required == "" && !annotation.OptsIn(pod.Metadata.Annotations) {
+	if len(namespace.Required) == 0 && !annotation.OptsIn(pod.Metadata.Annotations) {
 		return Result{}, nil
 	}
 	d := decision{policy: p, namespace: namespace, annotations: pod.Metadata.Annotations, pod: &pod.Spec}
@@ -120,14 +120,14 @@ func (d *decision) merge() error {
 	}
 	d.asked = request.Delivery
 	sources := request.Profiles
-	if name := d.namespace.Required; name != "" {
+	for _, name := range slices.Backward(d.namespace.Required) {
 		sources = slices.Insert(sources, 0, profile.Source{Kind: profile.ClusterNetProfile, Name: name, Required: true})
 	}
 	encoded := map[string]payload.Encoded{}
 	for i, source := range sources {
 		found, err := d.namespace.Profile(source.Kind, source.Name)
 		if err != nil && source.Required {
-			return errors.Wrapf(err, "the namespace %s requires a profile by its label %srequire", d.namespace.Name, annotation.Prefix)
+			return errors.Wrapf(err, "the pod must have a profile, by the label %s of its namespace or by that profile's appliesTo", annotation.RequireLabel)
 		} else if err != nil {
 			return annotation.Profile.At(d.lineOf(annotation.Profile, source.String())).Wrap(err)
 		}
@@ -184,9 +184,11 @@ func (d *decision) isStatic() bool {
 	return static
 }
 
+func (d *decision) underRequired() bool { return len(d.namespace.Required) > 0 }
+
 func (d *decision) wayOut() string {
-	if d.namespace.Required != "" {
-		return "run it in a namespace that requires no profile"
+	if d.underRequired() {
+		return "run it where no profile is required of it"
 	}
 	return "remove the " + annotation.Prefix + " annotations"
 }

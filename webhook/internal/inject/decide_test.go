@@ -208,7 +208,7 @@ func TestTheAdminLimitsNamespaces(t *testing.T) {
 	_, err = c.decide(pod("egress-deny: 10.0.0.1", ""))
 	wantError(t, err, "the namespace other may not use podplumb")
 
-	c.Required, c.specs["cluster/lock"] = "lock", "forwarding: false"
+	c.Required, c.specs["cluster/lock"] = []string{"lock"}, "forwarding: false"
 	if got := c.admit(t, pod("", "")).initNames(); got != "sysctl" {
 		t.Errorf("got %q, want the limits to spare the admin's own profile", got)
 	}

@@ -21,6 +21,7 @@ import (
 type Pod struct {
 	Metadata struct {
 		Annotations map[string]string `json:"annotations"`
+		Labels      map[string]string `json:"labels"`
 	} `json:"metadata"`
 	Spec podSpec `json:"spec"`
 }

@@ -114,13 +114,11 @@ func IsUnbounded(spec *profile.Spec, service profile.ServiceName) bool {
 }
 
 func (d *decision) warnOfOwnServices() {
-	if d.namespace.Required == "" {
-		return
-	}
-	required := d.plan.Sources[0].Spec
-	for _, service := range required.Services() {
-		if namespace, _ := service.In(""); namespace == d.namespace.Name && IsUnbounded(required, service) {
-			d.warn("%s", OwnServiceWarning(service))
+	for _, required := range d.plan.Required() {
+		for _, service := range required.Spec.Services() {
+			if namespace, _ := service.In(""); namespace == d.namespace.Name && IsUnbounded(required.Spec, service) {
+				d.warn("%s", OwnServiceWarning(service))
+			}
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (p *Policy) Verify(data []byte, namespace Namespace) error {
 	if len(d.patch) > 0 {
 		return Mismatch{errors.Errorf("the pod differs at %s from what the required profile %s gives it: if podplumb or a profile is being updated, try again; "+
 			"otherwise a later webhook has changed it, so ask an admin to exempt podplumb's containers from that webhook, or about --trust-container",
-			strings.ReplaceAll(d.patch[0].Path[1:], "/", "."), namespace.Required)}
+			strings.ReplaceAll(d.patch[0].Path[1:], "/", "."), strings.Join(namespace.Required, " with "))}
 	}
 	return nil
 }

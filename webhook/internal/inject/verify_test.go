@@ -12,7 +12,7 @@ import (
 
 func requiring() *cluster {
 	c := newCluster()
-	c.Required = "lock"
+	c.Required = []string{"lock"}
 	c.specs["cluster/lock"] = "{reconcile: true, sysctls: [{name: net.ipv4.tcp_syncookies, value: 1}], filter: {egress: {default: drop}}}"
 	c.Server = &payload.Server{Host: "podplumb.test", CAID: "one"}
 	c.Mirrors = []string{"mirror.test", "other.test/copy"}
@@ -143,7 +143,7 @@ func TestReplicasThatDisagreeForAMomentRefuseNoPodForGood(t *testing.T) {
 	}
 	for what, change := range map[string]func(*cluster){
 		"an edit of the profile": func(c *cluster) { c.generation++ },
-		"another profile":        func(c *cluster) { c.Required, c.specs["cluster/next"] = "next", "reconcile: true" },
+		"another profile":        func(c *cluster) { c.Required, c.specs["cluster/next"] = []string{"next"}, "reconcile: true" },
 		"another firewall mode":  func(c *cluster) { c.FirewallMode = "nftables" },
 		"a pull secret":          func(c *cluster) { c.PullSecrets = []string{"registry"} },
 		"another repository":     func(c *cluster) { c.Image = "moved.test/podplumb:v3" },

@@ -1,4 +1,4 @@
-// Package pods keeps a summary of each pod that has opted in, and only the name of any other.
+// Package pods keeps a summary of each pod that has opted in, and only the name and a digest of the labels of any other.
 package pods
 
 import (
@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/podplumb/podplumb/internal/health"
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/watchcache"
@@ -23,8 +24,14 @@ import (
 
 // Index follows the cluster's pods.
 type Index struct {
-	mirror      *watchcache.Mirror[*health.Pod]
+	mirror      *watchcache.Mirror[summary]
 	subscribers []func(namespace, name string)
+}
+
+// summary has no pod for a plain one. Its labels are still needed, since a profile may come to be required of it.
+type summary struct {
+	pod    *health.Pod
+	labels health.Labels
 }
 
 // ended stands for each pod that has stopped and is still being deleted.
@@ -39,7 +46,7 @@ func New(config *rest.Config) (*Index, error) {
 		return nil, errors.Wrap(err, "making a client for pods")
 	}
 	x := new(Index)
-	x.mirror, err = watchcache.New(client.Pods(metav1.NamespaceAll), watchcache.Config[*corev1.Pod, *health.Pod]{
+	x.mirror, err = watchcache.New(client.Pods(metav1.NamespaceAll), watchcache.Config[*corev1.Pod, summary]{
 		Example: new(corev1.Pod), Fields: "status.phase!=Succeeded,status.phase!=Failed", Summarize: summarize, Changed: x.notify,
 	})
 	return x, err
@@ -64,22 +71,21 @@ func (x *Index) Has(namespace, name string, uid types.UID) bool {
 
 // Get returns a pod that has not ended. One that has nothing of podplumb's exists, and is nil.
 func (x *Index) Get(namespace, name string) (pod *health.Pod, exists bool) {
-	pod, exists = x.mirror.Get(cache.NewObjectName(namespace, name))
-	if pod == ended {
+	found, exists := x.mirror.Get(cache.NewObjectName(namespace, name))
+	if found.pod == ended {
 		return nil, false
 	}
-	return pod, exists
+	return found.pod, exists
 }
 
-// summarize gives nil for a plain pod. Its name is still needed, since its namespace may come to require a profile.
-func summarize(whole *corev1.Pod) *health.Pod {
+func summarize(whole *corev1.Pod) summary {
 	switch pod := health.PodOf(whole); {
 	case pod.Ended:
-		return ended
+		return summary{pod: ended}
 	case pod.Plain():
-		return nil
+		return summary{labels: pod.Labels}
 	default:
-		return pod
+		return summary{pod, pod.Labels}
 	}
 }
 
@@ -89,15 +95,16 @@ func (x *Index) Run(ctx context.Context) { x.mirror.Run(ctx) }
 // Synced reports whether the Index has been filled.
 func (x *Index) Synced() bool { return x.mirror.Synced() }
 
-// OptedIn yields the pods that have not ended, and that have opted in or whose namespace requires a profile.
-func (x *Index) OptedIn(requires func(namespace string) bool) iter.Seq[*health.Pod] {
+// OptedIn yields the pods that have not ended, and that have opted in or of which a profile is required.
+func (x *Index) OptedIn(in func(namespace string) required.Namespace) iter.Seq[*health.Pod] {
 	return func(yield func(*health.Pod) bool) {
-		for name, pod := range x.mirror.All {
-			if pod == ended || (pod == nil || !pod.OptsIn()) && !requires(name.Namespace) {
+		for name, found := range x.mirror.All {
+			pod := found.pod
+			if pod == ended || (pod == nil || !pod.OptsIn()) && len(found.labels.Required(in(name.Namespace))) == 0 {
 				continue
 			}
 			if pod == nil {
-				pod = health.PlainPod(name.Namespace, name.Name)
+				pod = health.PlainPod(name.Namespace, name.Name, found.labels)
 			}
 			if !yield(pod) {
 				return
@@ -106,15 +113,14 @@ func (x *Index) OptedIn(requires func(namespace string) bool) iter.Seq[*health.P
 	}
 }
 
-// WithoutAgent counts the pods that use a profile and have no agent or daemon to bring them its edits. required gives the
-// name of the ClusterNetProfile that a namespace requires, or "".
-func (x *Index) WithoutAgent(key profiles.Key, required func(namespace string) string) (count int) {
+// WithoutAgent counts the pods that use a profile and have no agent or daemon to bring them its edits.
+func (x *Index) WithoutAgent(key profiles.Key, in func(namespace string) required.Namespace) (count int) {
 	ref := agentapi.Ref{Kind: key.Kind(), Name: key.Name}
-	for pod := range x.OptedIn(func(namespace string) bool { return required(namespace) != "" }) {
+	for pod := range x.OptedIn(in) {
 		if pod.TakesEdits() || key.Namespace != "" && pod.Namespace != key.Namespace {
 			continue
 		}
-		if slices.ContainsFunc(pod.Uses(required(pod.Namespace)), func(use health.Use) bool { return use.Ref == ref }) {
+		if slices.ContainsFunc(pod.Uses(pod.Labels.Required(in(pod.Namespace))), func(use health.Use) bool { return use.Ref == ref }) {
 			count++
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/podplumb/podplumb/internal/lang/required"
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 )
 
@@ -77,7 +78,8 @@ func TestLargePodsAreReadInPagesAndOnlySummariesStay(t *testing.T) {
 		t.Errorf("%d KiB stay, and a page had %d pods", kept>>10, largestPage.Load())
 	}
 
-	nothing, base := func(string) string { return "" }, func(string) string { return "base" }
+	nothing := func(string) required.Namespace { return required.Namespace{} }
+	base := func(string) required.Namespace { return required.Namespace{Labelled: "base"} }
 	if got := index.WithoutAgent(profiles.Key{Namespace: "apps", Name: "lock"}, nothing); got != pods/2 {
 		t.Errorf("%d pods name the profile", got)
 	}

@@ -37,6 +37,10 @@ func Parse(key Key, revision payload.Revision, text []byte) *Profile {
 		p.Invalid = withoutLines(err)
 		return p
 	}
+	if spec.AppliesTo != nil && key.Kind() == profile.NetProfile {
+		p.Invalid = profile.Errors{{Path: "spec.appliesTo", Message: profile.OnlyClusterProfilesSelect}}
+		return p
+	}
 	p.Encoded, p.Invalid = payload.Encode(profile.Source{Kind: key.Kind(), Name: key.Name, Spec: spec}, revision)
 	p.Services = spec.Services()
 	size := payload.SizeOf(spec)

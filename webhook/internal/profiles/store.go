@@ -110,6 +110,23 @@ func (s *Store) Current(ctx context.Context, key Key) (*Profile, error) {
 	return p, err
 }
 
+// Text reads a profile's spec from the API server, and neither parses nor keeps it. It is nil if there is no such profile.
+func (s *Store) Text(ctx context.Context, key Key) ([]byte, error) {
+	release, err := s.reads.Acquire(ctx, key.Namespace)
+	if err != nil {
+		return nil, errors.Wrapf(err, "waiting to read the %s", key)
+	}
+	defer release()
+	o, err := s.client.get(ctx, key)
+	if errors.As(err, new(NotFoundError)) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o.Spec, nil
+}
+
 // cached gives a profile if it is in memory and not known to be outdated, and otherwise nil.
 func (s *Store) cached(key Key) *Profile {
 	r, _ := s.index.get(key)

@@ -2,16 +2,14 @@ package profilestatus
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/pkg/errors"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podplumb/podplumb/internal/health"
 	"github.com/podplumb/podplumb/internal/install/names"
-	"github.com/podplumb/podplumb/internal/lang/annotation"
-	"github.com/podplumb/podplumb/internal/lang/delivery"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -22,7 +20,7 @@ import (
 // A count is the verdicts on all pods at one moment, added up. It never changes once it is published.
 type count struct {
 	namespaces map[string]namespace
-	// profiles has those that a pod uses or a namespace requires.
+	// profiles has those that a pod uses, that a namespace requires, or that have appliesTo.
 	profiles map[profiles.Key]*usage
 	// publication is nil while the install has no registration. It then writes nothing.
 	publication *reports.Publication
@@ -54,6 +52,8 @@ type usage struct {
 	// example is the first by name of the pods that do not have it in force, and closed the first of the namespaces
 	// that require it and can have no pod, with the reason.
 	example, closed string
+	// unregistered says that the API server does not yet send the pods that it selects.
+	unregistered bool
 }
 
 var errEdited = errors.New("a profile was edited meanwhile")
@@ -71,6 +71,7 @@ type counter struct {
 // count judges each pod, given the install's living replicas.
 func (t *Writer) count(ctx context.Context, alive []string) (*count, error) {
 	now := time.Now()
+	selectorsBefore := t.config.Selectors.State()
 	scope := t.registration.scope.Load()
 	c := counter{
 		count: &count{
@@ -89,12 +90,15 @@ func (t *Writer) count(ctx context.Context, alive []string) (*count, error) {
 		if !served {
 			by = health.DeliveryOf(others[object.Name])
 		}
-		if err := c.addNamespace(object, served, by); err != nil {
+		if err := c.addNamespace(object, t.config.Selectors.In(object.Name, object.Labels), served, by); err != nil {
 			return nil, err
 		}
 	}
+	if err := c.addSelections(t.config.Selectors.State().Selections, t.registrar.Waiting); err != nil {
+		return nil, err
+	}
 	install := t.config.Install
-	for pod := range t.config.Pods.OptedIn(func(name string) bool { return c.wanted[name] != nil && c.wanted[name].Required != "" }) {
+	for pod := range t.config.Pods.OptedIn(c.requiredIn) {
 		own := c.owns(pod, install)
 		ours := health.NamespaceReport{Replicas: alive, Expires: now.Add(period)}
 		servers := others[pod.Namespace]
@@ -108,6 +112,10 @@ func (t *Writer) count(ctx context.Context, alive []string) (*count, error) {
 		if err := c.addPod(pod, agent, own); err != nil {
 			return nil, err
 		}
+	}
+	// A new generation must not be called active by the selectors of the one before.
+	if !t.config.Selectors.Settled() || !reflect.DeepEqual(selectorsBefore, t.config.Selectors.State()) {
+		return nil, errEdited
 	}
 	if scope == nil {
 		c.publication = nil
@@ -144,36 +152,6 @@ func (c *counter) addNode(pod *health.Pod) map[string]string {
 	return published[pod.Namespace]
 }
 
-func (c *counter) addNamespace(object *corev1.Namespace, served bool, by delivery.Kind) error {
-	name := object.Name
-	confinement := health.ConfinementOf(object.Labels, by)
-	c.namespaces[name] = namespace{served, confinement}
-	required, requires := object.Labels[annotation.RequireLabel]
-	if !requires {
-		return nil
-	}
-	c.wanted[name] = &health.Wanted{Required: required, Profiles: map[agentapi.Ref]health.Profile{}}
-	if object.DeletionTimestamp != nil {
-		return nil
-	}
-	var now health.Profile
-	if required != "" {
-		var err error
-		if now, err = c.want(name, agentapi.Ref{Kind: profile.ClusterNetProfile, Name: required}, confinement.Level != "", served); err != nil {
-			return err
-		}
-	}
-	reason := health.Closed(object.Labels, now, by)
-	if reason != "" && served {
-		c.closed = append(c.closed, name)
-	}
-	if reason != "" && required != "" {
-		u := c.usage(profiles.Key{Name: required})
-		u.closed = first(u.closed, "no pod can be created in the namespace "+name+": "+reason)
-	}
-	return nil
-}
-
 // want reads a profile for a namespace's pods. If publish is set, a ClusterNetProfile goes into the namespace's report.
 func (c *counter) want(namespace string, ref agentapi.Ref, outlined, publish bool) (now health.Profile, err error) {
 	key := profiles.KeyOf(ref.Kind, namespace, ref.Name)
@@ -192,6 +170,9 @@ func (c *counter) want(namespace string, ref agentapi.Ref, outlined, publish boo
 	// A namespace learns an outline only if it has a use for it.
 	if !outlined {
 		now.Outline = wanted[ref].Outline
+	}
+	if selects, selecting := c.wanted[namespace].Required.Selecting[ref.Name]; selecting && ref.Kind == profile.ClusterNetProfile {
+		now.Selects = &selects
 	}
 	wanted[ref] = now
 	if publish && ref.Kind == profile.ClusterNetProfile {
@@ -220,7 +201,7 @@ func (c *counter) addPod(pod *health.Pod, agent health.Observed, own bool) error
 		c.wanted[pod.Namespace] = &health.Wanted{Profiles: map[agentapi.Ref]health.Profile{}}
 	}
 	wanted := c.wanted[pod.Namespace]
-	for _, use := range pod.Uses(wanted.Required) {
+	for _, use := range pod.Uses(pod.Labels.Required(wanted.Required)) {
 		if _, err := c.want(pod.Namespace, use.Ref, pod.NeedsOutline(use), own); err != nil {
 			return err
 		}

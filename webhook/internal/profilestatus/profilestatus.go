@@ -7,6 +7,7 @@ package profilestatus
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/golang/glog"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -28,6 +30,7 @@ import (
 	"github.com/podplumb/podplumb/webhook/internal/profiles"
 	"github.com/podplumb/podplumb/webhook/internal/replicas"
 	"github.com/podplumb/podplumb/webhook/internal/reports"
+	"github.com/podplumb/podplumb/webhook/internal/selectors"
 	"github.com/podplumb/podplumb/webhook/internal/watchcache"
 )
 
@@ -40,7 +43,7 @@ const (
 	finalWriteTimeout = 3 * time.Second
 )
 
-// Config is what a Writer needs. The caller runs Pods, Profiles and Namespaces.
+// Config is what a Writer needs. The caller runs Pods, Profiles, Selectors and Namespaces.
 type Config struct {
 	Cluster *rest.Config
 	Install names.Install
@@ -49,6 +52,7 @@ type Config struct {
 	Delivery   delivery.Kind
 	Pods       *pods.Index
 	Profiles   *profiles.Store
+	Selectors  *selectors.Index
 	Namespaces *namespaces.Cache
 	Metrics    prometheus.Registerer
 }
@@ -61,6 +65,7 @@ type Writer struct {
 	config       Config
 	members      *replicas.Members
 	registration *registration
+	registrar    *selectors.Registrar
 	namespaces   *reports.Namespaces
 	outlines     *outlines
 	writer       *writer
@@ -87,6 +92,9 @@ func New(config Config) (t *Writer, err error) {
 	if t.registration, err = newRegistration(config.Cluster, config.Install); err != nil {
 		return nil, err
 	}
+	if t.registrar, err = selectors.NewRegistrar(config.Cluster, config.Install, config.Selectors); err != nil {
+		return nil, err
+	}
 	if t.writer, err = newWriter(config.Cluster, t.outlines, t.last.Load); err != nil {
 		return nil, err
 	}
@@ -110,7 +118,7 @@ func (t *Writer) Run(ctx context.Context) {
 	}
 	synced := []cache.InformerSynced{
 		t.members.Synced, t.Agents.Synced, t.namespaces.Synced, t.daemons.Synced,
-		t.config.Pods.Synced, t.config.Profiles.Synced, t.config.Namespaces.Synced,
+		t.config.Pods.Synced, t.config.Profiles.Synced, t.config.Selectors.Synced, t.config.Namespaces.Synced,
 	}
 	if cache.WaitForCacheSync(ctx.Done(), synced...) {
 		wait.UntilWithContext(ctx, t.publish, period)
@@ -133,9 +141,12 @@ func (t *Writer) publish(ctx context.Context) {
 	}
 	limited, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
+	if err := t.registrar.Sync(limited); err != nil && ctx.Err() == nil && !apierrors.IsNotFound(err) { // as during a first install
+		glog.Warningf("Registering the profiles' selectors, which will be tried again: %v", err)
+	}
 	next, err := t.count(limited, alive)
 	if err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !errors.Is(err, errEdited) {
 			glog.Warningf("Counting the pods, which will be tried again: %v", err)
 		}
 		return

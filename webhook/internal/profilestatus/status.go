@@ -54,6 +54,8 @@ func activeCondition(now health.Profile, u usage, confinement health.Confinement
 	switch {
 	case now.Invalid:
 		return no("Invalid", "new pods that use it are refused, since it is not valid: podplumb check shows the mistake")
+	case u.unregistered:
+		return no("Registering", "the API server does not yet send the pods that it selects to the webhook: if this lasts, the server's log says why")
 	case u.closed != "":
 		return no("PodSecurity", u.closed)
 	case confinement.Forbids(now.Outline):

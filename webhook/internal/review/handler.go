@@ -36,9 +36,18 @@ type Decide[T any] func(context.Context, *Request[T]) Verdict
 
 // Handle serves a route's admission requests with decide.
 func Handle[T any](mux *http.ServeMux, gate *Gate, route string, decide Decide[T]) {
+	handle(mux, gate, route, route, decide)
+}
+
+// HandleEach is Handle for the paths that have one more segment after the route.
+func HandleEach[T any](mux *http.ServeMux, gate *Gate, route string, decide Decide[T]) {
+	handle(mux, gate, route, route+"/{subject}", decide)
+}
+
+func handle[T any](mux *http.ServeMux, gate *Gate, route, pattern string, decide Decide[T]) {
 	gate.announce(route)
 	seconds := gate.seconds.WithLabelValues(route)
-	mux.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("POST "+pattern, func(w http.ResponseWriter, r *http.Request) {
 		start := time.Now()
 		outcome := answer(w, r, gate, decide)
 		gate.requests.WithLabelValues(route, outcome).Inc()
@@ -92,6 +101,7 @@ func answer[T any](w http.ResponseWriter, r *http.Request, gate *Gate, decide De
 	if err != nil {
 		return turnAway(w, body, refusal(http.StatusBadRequest, metav1.StatusReasonBadRequest, err))
 	}
+	request.Subject = r.PathValue("subject")
 	verdict := decideSafely(r.Context(), request, decide)
 	if verdict.refusal != nil {
 		glog.Info(request.describeRefusal(verdict.refusal))

@@ -28,6 +28,8 @@ type Request[T any] struct {
 	DryRun    bool `json:"dryRun"`
 	Object    T    `json:"object"`
 	OldObject T    `json:"oldObject"`
+	// Subject is what follows the route in the path, in a request to HandleEach.
+	Subject string `json:"-"`
 }
 
 // maxLogged bounds the characters of each text in a line of the log.

@@ -13,7 +13,6 @@ import (
 	"github.com/podplumb/podplumb/cmd/podplumb/internal/yamledit"
 	"github.com/podplumb/podplumb/internal/cli/input"
 	"github.com/podplumb/podplumb/internal/cli/workload"
-	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/internal/lang/finding"
 	"github.com/podplumb/podplumb/internal/lang/lint"
 	"github.com/podplumb/podplumb/internal/lang/yamltext"
@@ -109,7 +108,7 @@ func (r *review) object(o workload.Object) {
 		r.otherObject(o)
 		return
 	}
-	if r.findMisplaced(o) && (o.OptsIn() || r.namespaceLabel(o, annotation.RequireLabel) != "") {
+	if r.findMisplaced(o) && (o.OptsIn() || len(r.manifests.Required(o)) > 0) {
 		r.workload(o)
 	}
 }

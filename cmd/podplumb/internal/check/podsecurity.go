@@ -13,7 +13,6 @@ import (
 	"k8s.io/pod-security-admission/policy"
 
 	"github.com/podplumb/podplumb/internal/cli/workload"
-	"github.com/podplumb/podplumb/internal/lang/annotation"
 	"github.com/podplumb/podplumb/webhook"
 )
 
@@ -69,11 +68,11 @@ func (r *review) podSecurity(o workload.Object, injected []byte, injection webho
 	default:
 		r.report(Note, o, line, "", "%s needs the Pod Security level %s, with or without podplumb", o, level)
 	}
-	if r.namespaceLabel(o, annotation.RequireLabel) == "" {
+	if len(r.manifests.Required(o)) == 0 {
 		return
 	}
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return slices.Contains(ourContainers, c.Name) })
 	if level, why := strictestLevel(pod); level == api.LevelPrivileged {
-		r.report(Warning, o, line, "", "%s does not pass the Pod Security level baseline (%s): its namespace requires a profile, so it is refused unless that profile or the admin grants this", o, why)
+		r.report(Warning, o, line, "", "%s does not pass the Pod Security level baseline (%s): a profile is required of it, so it is refused unless that profile or the admin grants this", o, why)
 	}
 }

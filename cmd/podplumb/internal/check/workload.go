@@ -71,10 +71,7 @@ func apply(patch, pod []byte) ([]byte, error) {
 // sources finds the profiles that a pod gets. An empty one stands in for each that is
 // missing or has mistakes, so that the rest can be checked, and complete is then false.
 func (r *review) sources(o workload.Object, request annotation.Request) (sources []profile.Source, complete bool) {
-	wanted := request.Profiles
-	if name := r.namespaceLabel(o, annotation.RequireLabel); name != "" {
-		wanted = slices.Insert(wanted, 0, profile.Source{Kind: profile.ClusterNetProfile, Name: name, Required: true})
-	}
+	wanted := append(r.manifests.Required(o), request.Profiles...)
 	complete = true
 	for _, source := range wanted {
 		found, err := o.Lookup(source, r.manifests.Profiles)

@@ -28,7 +28,9 @@ func (p *pod) Run(c shell.Command) (shell.Status, bool) {
 		p.tunAt = append(p.tunAt, c.At)
 		return shell.Succeeded, true
 	}
-	run := map[string]func(shell.Command) error{"sysctl": p.sysctl, "ip": p.ip, "route": p.route, "ipset": p.ipset}[c.Args[0]]
+	run := map[string]func(shell.Command) error{
+		"sysctl": p.sysctl, "ip": p.ip, "route": p.route, "ipset": p.ipset, "tc": p.tc, "ethtool": p.ethtool, "arping": p.arping,
+	}[c.Args[0]]
 	if run == nil {
 		return shell.Undecided, false
 	}
@@ -48,7 +50,7 @@ func (p *pod) Wait(at remark.Place) { p.cleanup.Wait(at) }
 // tryImport carries a command over, or says why not.
 func (p *pod) tryImport(c shell.Command, run func(shell.Command) error) shell.Status {
 	var err error
-	if isReadOnly(c.Args) {
+	if isReadOnly(c.Args) || isLinkQuery(c.Args) {
 		err = errReadOnly
 	} else if why := p.skipReason(&c); why != "" {
 		err = errors.New(why)
@@ -102,11 +104,17 @@ func (p *pod) skipReason(c *shell.Command) string {
 	return c.Doubt
 }
 
-var plainVariable = regexp.MustCompile(`^\$[A-Za-z_]\w*$`)
+var (
+	plainVariable = regexp.MustCompile(`^\$[A-Za-z_]\w*$`)
+	argument      = regexp.MustCompile(`^\$[1-9@]$`)
+)
 
 func notKnown(what string) string {
 	if plainVariable.MatchString(what) {
 		return what + " has no value here: give it one with --set " + what[1:] + "=VALUE"
+	}
+	if argument.MatchString(what) {
+		return what + " has no value here: give the script's arguments after --"
 	}
 	return what + " is known only when the script runs"
 }

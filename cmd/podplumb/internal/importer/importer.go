@@ -27,6 +27,8 @@ type Result struct {
 	Remarks []remark.Remark
 	// LostDenies holds the lines that were left out, and may have stopped traffic that the profiles pass.
 	LostDenies []remark.Place
+	// YieldsLittle says that more lines of a script were left out than the profiles have entries.
+	YieldsLittle bool
 }
 
 // pod gathers what is done to one network namespace.
@@ -89,6 +91,8 @@ type Options struct {
 	Name string
 	// Variables holds the values of the variables that a script's text does not decide.
 	Variables map[string]string
+	// Arguments, unless nil, are those of each script that is in no manifest.
+	Arguments []string
 }
 
 // session is what the pods of one import share.
@@ -98,6 +102,9 @@ type session struct {
 	// plainFiles holds the inputs that are no manifests, and used those of them that a script has read or run.
 	plainFiles []shell.Text
 	used       map[string]bool
+	// hasScript says that some input is one. entries counts the rules, routes, links and sysctls in the profiles.
+	hasScript bool
+	entries   int
 }
 
 // Import makes a profile of each workload in files, and one of all the other files together, in
@@ -133,7 +140,15 @@ func Import(files []input.File, options Options) (Result, error) {
 		}
 	}
 	text, err := render(append(pods, rest), options.Name)
-	return Result{text, s.log.Remarks(), s.log.LostDenies()}, err
+	remarks := s.log.Remarks()
+	leftOut := map[remark.Place]bool{}
+	for _, r := range remarks {
+		if r.Kind == remark.LeftOut {
+			leftOut[r.Place] = true
+		}
+	}
+	hasScript := s.hasScript || len(manifests) > 0
+	return Result{text, remarks, s.log.LostDenies(), hasScript && (text == "" || len(leftOut) > s.entries)}, err
 }
 
 // text takes a non-breaking space, as a copy from a web page has them, for the plain one that was meant.
@@ -160,9 +175,12 @@ func (p *pod) follow(text shell.Text) error {
 		p.saved(text)
 	case isSysctls.MatchString(first):
 		p.sysctlFile(text, false)
+	case isWireGuard.MatchString(first):
+		return p.wireGuard(text)
 	default:
+		p.hasScript = true
 		p.script = shell.New(p, p.log, nil, p.Variables)
-		return p.script.Script(text)
+		return p.script.Script(text, p.Arguments)
 	}
 	return nil
 }

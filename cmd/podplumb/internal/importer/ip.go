@@ -96,6 +96,8 @@ func (p *pod) followIP(c ipCommand, command shell.Command) error {
 		return p.deleteRoute(c, command.At)
 	case c.object == "rule" && adds:
 		return p.addRouteRule(c.words, c.family())
+	case c.object == "rule" && c.verb == "delete":
+		return p.deleteRouteRule(c, command.At)
 	case c.object == "address" && adds:
 		return p.addAddress(c.words)
 	case c.object == "link" && c.verb == "set":
@@ -149,7 +151,7 @@ func address(into *profile.Address, family matchset.Family) parser {
 	}
 }
 
-func number[N uint16 | uint32](into *N) parser {
+func number[N uint8 | uint16 | uint32](into *N) parser {
 	return func(word string) error {
 		n, err := strconv.ParseUint(word, 0, 32)
 		*into = N(n)

@@ -30,6 +30,7 @@ func newWorld(t *testing.T) world {
 		h.Serve(testnet.UDP, 53, 443)
 		h.Sysctl("net.ipv4.icmp_ratemask=0", "net.ipv6.icmp.ratelimit=0") // a reject is always told
 	}
+	w.pod.Intercept(15007)
 	return w
 }
 
@@ -177,5 +178,27 @@ func TestRandomChainsAndTheirFlatListGivePacketsTheSameOutcomes(t *testing.T) {
 	}
 	if changes < 5*seeds {
 		t.Errorf("the chains change only %d outcomes, too few to show anything", changes)
+	}
+}
+
+func TestImportedProxiesMarksAndZonesGivePacketsTheSameOutcomes(t *testing.T) {
+	const script = `iptables -t mangle -N DIVERT
+iptables -t mangle -A DIVERT -j MARK --set-mark 1
+iptables -t mangle -A DIVERT -j ACCEPT
+iptables -t mangle -A PREROUTING -p tcp -m socket --transparent -j DIVERT
+iptables -t mangle -A PREROUTING -d 192.0.2.9 -j RETURN
+iptables -t mangle -A PREROUTING -i eth1 -p tcp --dport 22:80 -j TPROXY --on-port 15007 --tproxy-mark 1
+iptables -t mangle -A PREROUTING -i eth1 -p udp --dport 53 -j TPROXY --on-port 15007 --tproxy-mark 1
+ip rule add fwmark 1 table 100
+ip route add local default dev lo table 100
+iptables -t nat -A OUTPUT -d 192.0.2.9 -p tcp --dport 443 -j NETMAP --to 192.0.2.0/29
+iptables -t raw -A OUTPUT -p udp --dport 443 -j CT --notrack
+iptables -t mangle -A OUTPUT -m mark --mark 7 -j CONNMARK --save-mark
+iptables -A OUTPUT -m connmark --mark 7 -d 192.0.2.9 -j DROP
+iptables -A OUTPUT -m state --state UNTRACKED -d 192.0.2.1 -j DROP
+`
+	untouched := newWorld(t).outcomes()
+	if got := sameOutcomes(t, script, func(h *testnet.Host) { h.Pipe(script, "bash", "-e") }); changed(untouched, got) < 10 {
+		t.Errorf("the script changes too few outcomes to show anything: %v", got)
 	}
 }

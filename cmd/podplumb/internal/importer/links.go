@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -18,7 +19,7 @@ func (p *pod) addLink(words []string, at remark.Place) error {
 	if i := slices.IndexFunc(words, func(word string) bool { return word == "type" || word == "mode" }); i < 0 || i+1 == len(words) {
 		return errors.New("it names no type of link")
 	} else if l.Type.UnmarshalText([]byte(words[i+1])) != nil {
-		return errors.Errorf("a profile makes links of type tun, vxlan and ipip, and not %s: have the app make it", words[i+1])
+		return errors.Errorf("a profile makes links of type tun, vxlan, ipip, bridge and dummy, and not %s: have the app make it", words[i+1])
 	}
 	parsers := map[string]parser{
 		"name": text(&l.Name), "type": ignore, "mode": ignore, "mtu": number(&l.MTU), "up": nil,
@@ -65,7 +66,7 @@ func (p *pod) setLink(words []string, at remark.Place) error {
 	if slices.Contains(words, "down") {
 		return errors.New("a profile only brings links up")
 	}
-	if err := keywords(words, "dev", map[string]parser{"dev": text(&l.Name), "mtu": number(&l.MTU), "up": nil}); err != nil {
+	if err := keywords(words, "dev", map[string]parser{"dev": text(&l.Name), "mtu": number(&l.MTU), "master": text(&l.Master), "up": nil}); err != nil {
 		return err
 	}
 	if slices.Contains(words, "up") {
@@ -77,9 +78,8 @@ func (p *pod) setLink(words []string, at remark.Place) error {
 		return nil
 	}
 	return p.changeLink(l.Name, func(old *profile.Link) {
-		if l.MTU != 0 {
-			old.MTU = l.MTU
-		}
+		old.MTU = cmp.Or(l.MTU, old.MTU)
+		old.Master = cmp.Or(l.Master, old.Master)
 	})
 }
 

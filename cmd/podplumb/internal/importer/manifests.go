@@ -19,7 +19,7 @@ import (
 )
 
 // touchesNetwork finds the scripts that are worth following.
-var touchesNetwork = regexp.MustCompile(`\bip6?tables|\bsysctl\b|/proc/sys/|\bip (-\S+ )*(r|a|l|tun)\w* |\broute (add|del)|\b(ipset|nft|ifconfig|tc)\b`)
+var touchesNetwork = regexp.MustCompile(`\bip6?tables|\bsysctl\b|/proc/sys/|\bip (-\S+ )*(r|a|l|tun)\w* |\broute (add|del)|\b(ipset|nft|ifconfig|tc|ethtool)\b`)
 
 // manifest is an object, among others that may hold its scripts.
 type manifest struct {

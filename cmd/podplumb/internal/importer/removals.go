@@ -26,7 +26,7 @@ func (p *pod) noteRemoval(c ipCommand, at remark.Place) {
 		p.routesUncertain = true
 		r, _ := p.readRoute(c) // what can be read will do
 		otherTable := slices.Contains(c.words, "table") && !slices.Contains(c.words, "main") && !slices.Contains(c.words, "all")
-		if !otherTable && !slices.Contains(c.words, "cache") && (r.Type == "" || c.verb == "flush") {
+		if !otherTable && !slices.Contains(c.words, "cache") && (!r.Type.Stops() || c.verb == "flush") {
 			p.removals = append(p.removals, removal{at: at, route: r.To})
 		}
 	case c.object == "link" && c.verb == "set" && slices.Contains(c.words, "down"):

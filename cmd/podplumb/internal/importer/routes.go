@@ -9,7 +9,6 @@ import (
 
 	"github.com/podplumb/podplumb/cmd/podplumb/internal/importer/remark"
 	"github.com/podplumb/podplumb/cmd/podplumb/internal/importer/shell"
-	"github.com/podplumb/podplumb/internal/lang/matchset"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
@@ -29,17 +28,17 @@ func (p *pod) readRoute(c ipCommand) (profile.Route, error) {
 	if len(words) > 0 && words[0] == "to" {
 		words = words[1:]
 	}
-	if len(words) > 0 && slices.Contains([]string{"throw", "local", "broadcast", "anycast", "multicast", "nat"}, words[0]) {
+	if len(words) > 0 && slices.Contains([]string{"throw", "broadcast", "anycast", "multicast", "nat"}, words[0]) {
 		return r, errors.Errorf("a profile has no %s route", words[0])
 	}
 	family := c.family()
 	parsers := map[string]parser{
 		"to": address(&r.To, family), "via": address(&r.Via, family), "src": address(&r.Src, family), "dev": text(&r.Dev), "oif": text(&r.Dev),
-		"table": p.table(&r.Table), "metric": number(&r.Metric), "priority": number(&r.Metric),
+		"table": p.table(&r.Table), "tab": p.table(&r.Table), "mtu": number(&r.MTU), "metric": number(&r.Metric), "priority": number(&r.Metric),
 		"proto": ignore, "scope": ignore, "onlink": nil, "unicast": nil,
 	}
-	for _, routeType := range []profile.RouteType{profile.RouteUnreachable, profile.RouteBlackhole, profile.RouteProhibit} {
-		if slices.Contains(words, string(routeType)) {
+	for _, routeType := range []profile.RouteType{profile.RouteUnreachable, profile.RouteBlackhole, profile.RouteProhibit, profile.RouteLocal} {
+		if i := slices.Index(words, string(routeType)); i == 0 || i > 0 && !strings.HasPrefix(words[i-1], "tab") {
 			r.Type = routeType
 			parsers[string(routeType)] = nil
 		}
@@ -110,6 +109,12 @@ func (p *pod) deleteRoute(c ipCommand, at remark.Place) error {
 	i := slices.IndexFunc(p.spec.Routes, func(own profile.Route) bool {
 		return keyOf(own) == keyOf(r) && cmp.Or(r.Via, own.Via) == own.Via && cmp.Or(r.Dev, own.Dev) == own.Dev && cmp.Or(r.Type, own.Type) == own.Type
 	})
+	if err == nil && i < 0 && r.Table != 0 && r.Table != profile.MainTable && r.Table != profile.LocalTable && !p.routesUncertain {
+		if _, added := p.routeOrigins[keyOf(r)]; !added {
+			p.log.Add(remark.Unneeded, at, "a new pod has no such route")
+			return errFails
+		}
+	}
 	// A default route in the main table has taken the place of the pod's own, which would be back.
 	if err != nil || i < 0 || r.To.Prefix.Bits() == 0 && r.Metric == 0 && keyOf(r).table == profile.MainTable {
 		return errOnlyAdds
@@ -175,34 +180,4 @@ func parseRoute(args []string) ipCommand {
 	}
 	c.words = append(routeType, c.words...)
 	return c
-}
-
-func (p *pod) addRouteRule(words []string, family matchset.Family) error {
-	// Left to the kernel, a rule goes ahead of all that are there.
-	r := profile.RouteRule{Table: profile.MainTable, Priority: p.rulePriority[family] - 1}
-	var from, to profile.Address
-	if err := keywords(words, "", map[string]parser{
-		"from": address(&from, family), "to": address(&to, family), "iif": text(&r.In), "dev": text(&r.In), "oif": text(&r.Out),
-		"fwmark": text(&r.Mark), "lookup": p.table(&r.Table), "table": p.table(&r.Table),
-		"priority": number(&r.Priority), "prio": number(&r.Priority), "preference": number(&r.Priority), "pref": number(&r.Priority),
-	}); err != nil {
-		return err
-	}
-	if !to.IsZero() {
-		r.To = []profile.Address{to}
-	}
-	// ip adds a rule in one family, which only an address can say.
-	from = cmp.Or(from, family.Everywhere())
-	if from != family.Everywhere() || !to.Prefix.IsValid() {
-		r.From = []profile.Address{from}
-	}
-	if r.Priority == 0 {
-		return errors.New("a profile's route rules come after the kernel's own at priority 0")
-	}
-	if err := validate(profile.Spec{RouteRules: []profile.RouteRule{r}}); err != nil {
-		return err
-	}
-	p.spec.RouteRules = append(p.spec.RouteRules, r)
-	p.rulePriority[family] = min(p.rulePriority[family], r.Priority)
-	return nil
 }

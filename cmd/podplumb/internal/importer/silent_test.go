@@ -101,7 +101,7 @@ func TestOnlyTheLastCommandIsTheApp(t *testing.T) {
 func TestWhatMayChangeALaterLineFailsStrict(t *testing.T) {
 	cases := map[string]string{}
 	for _, line := range []string{
-		"sed -i s/a/b/ /x", "sed -ni.bak p /x", "sed -n 'w /x' /g", "sed s/a/b/e /x", `awk '{system("x")}' /x`, `awk '{print >"/x"}' /g`, "sort -o /x /g",
+		"sed -i s/a/b/ /etc/hosts", "sed -n 'w /x' /g", "sed s/a/b/e /x", `awk '{system("x")}' /x`, `awk '{print >"/x"}' /g`, "sort -o /x /g",
 		"alias iptables=echo", "shopt -s nocasematch", "getopts a: opt", "declare -i N=1", "declare -n R=N", "export $(cat /env)", "set -n",
 		"trap 'N=1' DEBUG", "echo 1 >&3", "set -e; false", "readonly N=1; N=2", "N=; : ${N:?}", "sudo -u nobody true", "env -i true",
 		"iptables -N A; iptables -E A B", "sysctl --pattern x -p", "sysctl --load=/x", "ip $WHAT", "ip route append 10.0.0.0/8 dev eth1",

@@ -49,6 +49,11 @@ spec:
                     of podplumb's. It holds no rule.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                selects:
+                  description: Selects is its podSelector, if its appliesTo selects
+                    this namespace.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 uid:
                   description: UID is the profile's.
                   type: string

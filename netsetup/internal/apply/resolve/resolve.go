@@ -140,7 +140,7 @@ func (r *resolver) links(l profile.Link, all []profile.Link) []routing.Link {
 }
 
 func (r *resolver) link(l profile.Link) routing.Link {
-	link := routing.Link{MTU: int(l.MTU), MayWait: r.WaitForLinks}
+	link := routing.Link{MTU: int(l.MTU), MayWait: r.WaitForLinks, Master: string(l.Master), Announce: l.Announce, Offloads: l.Offloads, Shape: r.shape(l.Shape)}
 	link.Device = routing.Device{Type: l.Type, Owner: l.Owner, VNI: l.VNI}
 	for _, a := range l.Addresses {
 		if (r.IPv6 || a.Prefix.Addr().Is4()) && !slices.Contains(link.Addresses, a.Prefix) {
@@ -162,4 +162,16 @@ func (r *resolver) link(l profile.Link) routing.Link {
 	}
 	r.fail("its ends have no family in common that it can use here: give remote and local addresses of one that the pod has")
 	return link
+}
+
+func (r *resolver) shape(shape *profile.Shape) *routing.Shape {
+	if shape == nil {
+		return nil
+	}
+	except := slices.Concat(r.prefixes(false, shape.Except...), r.prefixes(true, shape.Except...))
+	for i, prefix := range except {
+		except[i] = prefix.Masked()
+	}
+	slices.SortFunc(except, netip.Prefix.Compare)
+	return &routing.Shape{Rate: cmp.Or(shape.Rate, profile.MaxRate), Delay: shape.Delay, Jitter: shape.Jitter, Except: slices.Compact(except)}
 }

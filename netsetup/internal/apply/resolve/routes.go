@@ -3,6 +3,7 @@
 package resolve
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -33,6 +34,9 @@ func (r *resolver) routes(route profile.Route) []routing.Route {
 		if dev == "" && route.Via.Variable == profile.Gateway {
 			dev = profile.Uplink // an IPv6 gateway is often link-local, and so means nothing without its link
 		}
+		if route.Type == profile.RouteLocal {
+			dev = "lo"
+		}
 		name := r.name(ipv6, dev)
 		if name == "" && via.Is6() && via.IsLinkLocalUnicast() {
 			r.fail("%s is link-local: name its link with dev", via)
@@ -40,7 +44,7 @@ func (r *resolver) routes(route profile.Route) []routing.Route {
 		for _, to := range destinations {
 			routes = append(routes, routing.Route{
 				To: to, Type: route.Type, Via: via, Dev: name, Src: src, Table: route.Table, Metric: route.Metric,
-				Onlink: route.Onlink, Optional: route.Optional, MayWait: r.mayWait(name),
+				MTU: int(route.MTU), Onlink: route.Onlink, Optional: route.Optional, MayWait: r.mayWait(name),
 			})
 		}
 	}
@@ -61,7 +65,7 @@ func LikeDefaultRoutes(routes []routing.Route, links []routing.Link, known facts
 		}
 		for i, route := range routes {
 			if route.Via == first.Via && (route.Dev == "" || route.Dev == first.Dev) {
-				routes[i].MTU = first.MTU
+				routes[i].MTU = cmp.Or(route.MTU, first.MTU)
 				routes[i].Onlink = route.Onlink || first.Onlink
 				if first.Onlink {
 					routes[i].Dev = first.Dev
@@ -80,10 +84,14 @@ func (r *resolver) rules(rule profile.RouteRule, origin routing.Origin) []routin
 			r.fail("each from with each to makes more than %d rules: mark the packets, and match the mark", profile.MaxRules)
 			return nil
 		}
+		if rule.Not && len(sources)*len(destinations)*len(r.names(rule.In))*len(r.names(rule.Out)) > 1 {
+			r.fail(profile.NotOfSeveral)
+		}
 		for _, from := range sources {
 			for _, to := range destinations {
 				rules = append(rules, r.onEachLink(rule, routing.Rule{
 					IPv6: ipv6, Priority: rule.Priority, From: from, To: to, Mark: rule.Mark, Table: rule.Table, Origin: origin,
+					Not: rule.Not, ShortestPrefix: rule.ShortestPrefix(),
 				})...)
 			}
 		}

@@ -35,6 +35,9 @@ const (
 	Goto    ruleset.Verb = "goto"  // like Jump, but what the chain returns from is the caller
 	Flip    ruleset.Verb = "flip"  // inverts the bits of Mark.Value in the packet's mark
 	CountIn ruleset.Verb = "count" // adds the packet to the line's Set
+	// RestoreMark and SaveMark copy all of a connection's mark to its packet, and the other way.
+	RestoreMark ruleset.Verb = "restore"
+	SaveMark    ruleset.Verb = "save"
 )
 
 // Line is one rule of a backend.

@@ -98,7 +98,7 @@ func (b *Builder) rule(rule ruleset.Rule) part {
 	negations, rest := b.negate(guard, unwanted)
 	line := leadTo(Jump, b.ask(rule, append(asked, rest...)), append(guard, negations...)...)
 	line.Family = rule.Family
-	if rule.Action.Verb == ruleset.Pass {
+	if returns(rule.Action) {
 		return part{[]Line{line}, &rule.Origin}
 	}
 	return part{lines: []Line{line}}
@@ -170,45 +170,4 @@ func (b *Builder) negate(line []ruleset.Test, unwanted []choice) (negations []ru
 		}
 	}
 	return negations, rest
-}
-
-// decide makes a line that takes the rule's action.
-func (b *Builder) decide(rule ruleset.Rule, tests []ruleset.Test) Line {
-	rule.Tests = tests
-	line := Line{Rule: rule}
-	if rule.Action.Record != nil {
-		// A goto, since the return at the end of an audit's chain must end the list.
-		line.Action = ruleset.Action{Verb: Goto}
-		line.Chain = b.record(rule.Action)
-	} else if rule.Action.Verb == ruleset.Reject && line.Protocol() == 0 {
-		// A backend answers TCP with a reset only in a line that is about TCP alone.
-		line.Action.Verb = Jump
-		line.Chain = b.chain("deny", []Line{do(ruleset.Reject, isProtocol(profile.TCP)), do(ruleset.Reject)})
-	}
-	return line
-}
-
-// lastLines takes a rule's action once all is asked. They repeat the tests that
-// a backend wants to see in the same rule as the action.
-func (b *Builder) lastLines(rule ruleset.Rule) []Line {
-	switch {
-	case rule.Action.Verb == ruleset.Pass && rule.Action.Record != nil:
-		return []Line{leadTo(Jump, b.record(rule.Action)), leadTo(Goto, b.flip())}
-	case rule.Action.Verb == ruleset.Pass:
-		return []Line{leadTo(Goto, b.flip())}
-	case rule.Action.Verb == ruleset.ClampMSS:
-		return []Line{b.decide(rule, []ruleset.Test{{Field: ruleset.SYN, Protocols: []profile.Protocol{profile.TCP}}})}
-	case rule.Action.Port == 0:
-		return []Line{b.decide(rule, nil)}
-	}
-	var lines []Line
-	i := slices.IndexFunc(rule.Tests, func(t ruleset.Test) bool { return !t.Not && len(t.Protocols) > 0 })
-	for _, protocol := range rule.Tests[i].Protocols {
-		lines = append(lines, b.decide(rule, []ruleset.Test{isProtocol(protocol)}))
-	}
-	return lines
-}
-
-func isProtocol(protocol profile.Protocol) ruleset.Test {
-	return ruleset.Test{Field: ruleset.Proto, Protocols: []profile.Protocol{protocol}}
 }

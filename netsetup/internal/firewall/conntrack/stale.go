@@ -103,6 +103,8 @@ func gives(action ruleset.Action, before, after netip.AddrPort, h host) bool {
 		return h.IsLocal(after.Addr())
 	case ruleset.SetSource, ruleset.SetDest:
 		return after.Addr() == cmp.Or(action.Addr, before.Addr())
+	case ruleset.MapSource, ruleset.MapDest:
+		return after.Addr() == action.Mapped(before.Addr())
 	default:
 		return after.Addr() == before.Addr()
 	}

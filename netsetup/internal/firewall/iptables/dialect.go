@@ -1,7 +1,9 @@
 package iptables
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -58,13 +60,13 @@ func multiports(test ruleset.Test) (tests []ruleset.Test) {
 	return tests
 }
 
-// Fits knows that a rule has one place for each address and interface, and that
-// negating a protocol's field would still ask for the protocol.
+// Fits knows that a rule has one place for each address and interface, and that negating a protocol's field
+// would still ask for the protocol, or a connection's mark for a connection. A socket cannot be negated.
 func (dialect) Fits(tests []ruleset.Test) bool {
 	seen := map[ruleset.Field]bool{}
 	for _, test := range tests {
 		once := len(test.Addresses)+len(test.Interfaces) > 0
-		if (once && seen[test.Field]) || (test.Not && len(test.Protocols) > 0) {
+		if (once && seen[test.Field]) || test.Not && (len(test.Protocols) > 0 || test.Field == ruleset.ConnMark || test.Field == ruleset.Socket) {
 			return false
 		}
 		seen[test.Field] = true
@@ -179,6 +181,8 @@ func (d dialect) test(test ruleset.Test) string {
 		return "-m conntrack --ctstate DNAT"
 	case ruleset.ToLocal:
 		return "-m addrtype " + not + "--dst-type LOCAL"
+	case ruleset.Socket:
+		return "-m socket --transparent --nowildcard" // which does match a listener on every address, as nftables does
 	case ruleset.IPsecIn:
 		return "-m policy --dir in --pol " + policy
 	case ruleset.IPsecOut:
@@ -234,6 +238,14 @@ func (d dialect) action(line chains.Line) string {
 		return "-j DNAT --to-destination " + action.Target()
 	case ruleset.Redirect:
 		return "-j REDIRECT --to-ports " + action.Target()
+	case ruleset.MapSource, ruleset.MapDest:
+		return "-j NETMAP --to " + action.Range.String()
+	case ruleset.Proxy:
+		return d.proxy(action)
+	case ruleset.SetZone:
+		return fmt.Sprint("-j CT --zone ", action.Zone)
+	case chains.RestoreMark, chains.SaveMark:
+		return "-j CONNMARK --" + string(action.Verb) + "-mark --nfmask 0xffffffff --ctmask 0xffffffff"
 	case ruleset.SetMark, chains.Flip: // whose mask is empty
 		return fmt.Sprintf("-j MARK --set-xmark %#x/%#x", action.Mark.Value, action.Mark.Mask)
 	case ruleset.SetConnMark:
@@ -245,6 +257,11 @@ func (d dialect) action(line chains.Line) string {
 		return fmt.Sprint("-j TCPMSS --set-mss ", action.Size)
 	}
 	panic("iptables has no target for the verb " + action.Verb)
+}
+
+func (d dialect) proxy(action ruleset.Action) string {
+	anyAddress := netip.PrefixFrom(d.family.Loopback(), 0).Masked().Addr()
+	return fmt.Sprintf("-j TPROXY --on-port %d --on-ip %s --tproxy-mark %#x/%#x", action.Port, cmp.Or(action.Addr, anyAddress), action.Mark.Value, action.Mark.Mask)
 }
 
 func (d dialect) rejection(protocol profile.Protocol) string {

@@ -143,7 +143,7 @@ func canonical(rule string) []string {
 			if number, ok := protocolNumbers()[o.value]; ok {
 				o.value = strconv.Itoa(number)
 			}
-		case "-s", "-d", "--ctorigdst", "--ctrepldst", "--to-source", "--to-destination":
+		case "-s", "-d", "--ctorigdst", "--ctrepldst", "--to-source", "--to-destination", "--to", "--on-ip":
 			o.value = canonicalAddress(o.value)
 		}
 		words = append(words, fmt.Sprint(o))

@@ -35,6 +35,9 @@ var hooks = map[ruleset.Stage]struct {
 	table          tableName
 	builtin, chain string
 }{
+	ruleset.ConntrackIn:    {raw, "PREROUTING", "CONNTRACK-IN"},
+	ruleset.ConntrackOut:   {raw, "OUTPUT", "CONNTRACK-OUT"},
+	ruleset.TProxy:         {mangle, "PREROUTING", "TPROXY"},
 	ruleset.MarkIn:         {mangle, "PREROUTING", "MARK-IN"},
 	ruleset.GuardIn:        {mangle, "PREROUTING", "GUARD-IN"},
 	ruleset.DNATIn:         {nat, "PREROUTING", "DNAT-IN"},
@@ -50,7 +53,6 @@ var hooks = map[ruleset.Stage]struct {
 	ruleset.GuardSource:    {mangle, "POSTROUTING", "GUARD-SOURCE"},
 	ruleset.SNAT:           {nat, "POSTROUTING", "SNAT"},
 	ruleset.EgressOriginal: {mangle, "OUTPUT", "EGRESS-ORIGINAL"},
-	ruleset.OwnAnswers:     {raw, "OUTPUT", "DNS-OWN"},
 	// A packet that comes back from a queue skips the rest of its table's chain, so these two are in the least used.
 	ruleset.Queries: {mangle, "POSTROUTING", "DNS-QUERIES"},
 	ruleset.Answers: {mangle, "INPUT", "DNS-ANSWERS"},

@@ -22,7 +22,9 @@ func (*table) Split(test ruleset.Test) []ruleset.Test {
 // Fits refuses to negate a field that some packets lack: for those, nftables
 // ends the rule where it should go on.
 func (*table) Fits(tests []ruleset.Test) bool {
-	return !slices.ContainsFunc(tests, func(t ruleset.Test) bool { return t.Not && len(t.Spans) > 0 })
+	return !slices.ContainsFunc(tests, func(t ruleset.Test) bool {
+		return t.Not && (len(t.Spans) > 0 || t.Field == ruleset.ConnMark || t.Field == ruleset.Socket)
+	})
 }
 
 // Write gives a line in the language of nft. encodeLine must say the same.
@@ -114,6 +116,8 @@ func (t *table) writeTest(test ruleset.Test) string {
 		return "ct status dnat"
 	case ruleset.ToLocal:
 		return "fib daddr type" + is + "local"
+	case ruleset.Socket:
+		return "socket transparent 1"
 	case ruleset.IPsecIn:
 		return "meta ipsec" + exists
 	case ruleset.IPsecOut:
@@ -169,6 +173,18 @@ func writeAction(line chains.Line) string {
 		return fmt.Sprintf("%s %s to %s", action.Verb, ipWord(line.Family), action.Target())
 	case ruleset.Redirect:
 		return "redirect to :" + action.Target()
+	case ruleset.MapSource:
+		return fmt.Sprintf("snat %s prefix to %s", ipWord(line.Family), action.Range)
+	case ruleset.MapDest:
+		return fmt.Sprintf("dnat %s prefix to %s", ipWord(line.Family), action.Range)
+	case ruleset.Proxy:
+		return writeProxy(line)
+	case ruleset.SetZone:
+		return fmt.Sprint("ct zone set ", action.Zone)
+	case chains.RestoreMark:
+		return "meta mark set ct mark"
+	case chains.SaveMark:
+		return "ct mark set meta mark"
 	case ruleset.SetMark:
 		return writeSetMark("meta mark", action.Mark)
 	case ruleset.SetConnMark:
@@ -182,6 +198,17 @@ func writeAction(line chains.Line) string {
 		return fmt.Sprint("tcp option maxseg size set ", action.Size)
 	}
 	panic("nftables has no text for the verb " + action.Verb)
+}
+
+func writeProxy(line chains.Line) string {
+	text := "tproxy to :" + line.Action.Target()
+	if line.Action.Addr.IsValid() {
+		text = fmt.Sprintf("tproxy %s to %s", ipWord(line.Family), line.Action.Target())
+	}
+	if line.Action.Mark.Mask != 0 {
+		text += " " + writeSetMark("meta mark", line.Action.Mark)
+	}
+	return text + " accept"
 }
 
 func writeSetMark(which string, mark profile.Mark) string {

@@ -116,6 +116,8 @@ func (t *table) encodeTest(test ruleset.Test) []expr.Any {
 		return anyBit(conntrack(expr.CtKeySTATUS), statusDestNAT)
 	case ruleset.ToLocal:
 		return []expr.Any{&expr.Fib{Register: reg, FlagDADDR: true, ResultADDRTYPE: true}, compare(test.Not, native(unix.RTN_LOCAL)...)}
+	case ruleset.Socket:
+		return []expr.Any{&expr.Socket{Key: expr.SocketKeyTransparent, Register: reg}, compare(false, 1)}
 	case ruleset.IPsecIn:
 		return []expr.Any{meta(metaSecpath), compare(test.Not, 1)}
 	case ruleset.IPsecOut:
@@ -184,78 +186,6 @@ func encodeMarkTest(load expr.Any, test ruleset.Test) []expr.Any {
 		exprs = append(exprs, bitwise(native(mark.Mask), native(0)))
 	}
 	return append(exprs, compare(test.Not, native(mark.Value)...))
-}
-
-var verdicts = map[ruleset.Verb]expr.VerdictKind{
-	ruleset.Pass: expr.VerdictReturn, ruleset.Drop: expr.VerdictDrop, chains.Jump: expr.VerdictJump, chains.Goto: expr.VerdictGoto,
-}
-
-func encodeAction(line chains.Line) []expr.Any {
-	action := line.Action
-	switch action.Verb {
-	case ruleset.Pass, ruleset.Drop, chains.Jump, chains.Goto:
-		return []expr.Any{&expr.Verdict{Kind: verdicts[action.Verb], Chain: line.Chain}}
-	case ruleset.Reject:
-		if line.Protocol() == profile.TCP {
-			return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}}
-		}
-		return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}}
-	case chains.CountIn:
-		return encodeCount(line)
-	case ruleset.Untrack:
-		return []expr.Any{&expr.Notrack{}}
-	case ruleset.Queue:
-		return []expr.Any{&expr.Queue{Num: ruleset.QueueNumber}}
-	case ruleset.QueueOrPass:
-		return []expr.Any{&expr.Queue{Num: ruleset.QueueNumber, Flag: expr.QueueFlagBypass}}
-	case ruleset.Masquerade:
-		return []expr.Any{&expr.Masq{}}
-	case ruleset.SetSource:
-		return encodeNAT(expr.NATTypeSourceNAT, line)
-	case ruleset.SetDest:
-		return encodeNAT(expr.NATTypeDestNAT, line)
-	case ruleset.Redirect:
-		return []expr.Any{
-			immediate(reg, network(uint32(action.Port), 2)),
-			&expr.Redir{RegisterProtoMin: reg, RegisterProtoMax: reg, Flags: expr.NF_NAT_RANGE_PROTO_SPECIFIED},
-		}
-	case ruleset.SetMark, chains.Flip: // whose mask is empty
-		return rewrite(meta(expr.MetaKeyMARK), action.Mark, &expr.Meta{Key: expr.MetaKeyMARK, Register: reg, SourceRegister: true})
-	case ruleset.SetConnMark:
-		return rewrite(conntrack(expr.CtKeyMARK), action.Mark, &expr.Ct{Key: expr.CtKeyMARK, Register: reg, SourceRegister: true})
-	case ruleset.ClampMSS:
-		const maxseg = 2
-		store := &expr.Exthdr{Op: expr.ExthdrOpTcpopt, Type: maxseg, Offset: 2, Len: 2, SourceRegister: reg}
-		if action.Size == 0 {
-			return []expr.Any{&expr.Rt{Register: reg, Key: expr.RtTCPMSS}, toNetworkOrder(2), store}
-		}
-		return []expr.Any{immediate(reg, network(uint32(action.Size), 2)), store}
-	}
-	panic("nftables has no expression for the verb " + action.Verb)
-}
-
-// encodeNAT spells out what the kernel would fill in, so that it reads back the same.
-func encodeNAT(kind expr.NATType, line chains.Line) []expr.Any {
-	var exprs []expr.Any
-	nat := &expr.NAT{Type: kind, Family: unix.NFPROTO_INET}
-	if line.Action.Addr.IsValid() {
-		exprs = append(exprs, immediate(reg, line.Action.Addr.AsSlice()))
-		nat = &expr.NAT{Type: kind, Family: uint32(nfproto[line.Family]), RegAddrMin: reg, RegAddrMax: reg}
-	}
-	if line.Action.Port != 0 {
-		exprs = append(exprs, immediate(portReg, network(uint32(line.Action.Port), 2)))
-		nat.RegProtoMin = portReg
-		nat.RegProtoMax = portReg
-		nat.Specified = true
-	}
-	return append(exprs, nat)
-}
-
-func rewrite(load expr.Any, mark profile.Mark, store expr.Any) []expr.Any {
-	if mark.Mask == math.MaxUint32 {
-		return []expr.Any{immediate(reg, native(mark.Value)), store}
-	}
-	return []expr.Any{load, bitwise(native(^mark.Mask), native(mark.Value)), store}
 }
 
 // interfaceName gives the bytes to compare: all of a name, or a pattern's prefix.

@@ -3,7 +3,7 @@ package nft
 // moduleByExpression has the expressions that are not part of nf_tables itself, for a table of the family inet.
 var moduleByExpression = map[string]string{
 	"ct": "nft_ct", "fib": "nft_fib_inet", "masq": "nft_masq", "nat": "nft_nat", "redir": "nft_redir",
-	"queue": "nft_queue", "reject": "nft_reject_inet", "xfrm": "nft_xfrm",
+	"queue": "nft_queue", "reject": "nft_reject_inet", "socket": "nft_socket", "tproxy": "nft_tproxy", "xfrm": "nft_xfrm",
 }
 
 // modules lists the kernel modules that the rules need. The kernel does not say which one it lacks.

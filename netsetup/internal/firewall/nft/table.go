@@ -42,6 +42,9 @@ func (p hookPoint) String() string {
 // Each priority is 10 ahead of the customary one, so that our rules come before
 // other owners', as they do on iptables. A route chain routes a marked packet again.
 var hooks = map[ruleset.Stage]hook{
+	ruleset.ConntrackIn:    {"conntrack-inbound", "filter", prerouting, -310},
+	ruleset.ConntrackOut:   {"conntrack-outbound", "filter", output, -310},
+	ruleset.TProxy:         {"tproxy-inbound", "filter", prerouting, -115},
 	ruleset.MarkIn:         {"marks-inbound", "filter", prerouting, -160},
 	ruleset.GuardIn:        {"guard-inbound", "filter", prerouting, -120},
 	ruleset.DNATIn:         {"dnat-inbound", "nat", prerouting, -110},
@@ -56,7 +59,6 @@ var hooks = map[ruleset.Stage]hook{
 	ruleset.MSS:            {"mss-outbound", "filter", postrouting, -160},
 	ruleset.GuardSource:    {"guard-source", "filter", postrouting, 80},
 	ruleset.EgressOriginal: {"filter-egress-original", "filter", output, -115},
-	ruleset.OwnAnswers:     {"dns-own", "filter", output, -310},
 	ruleset.Queries:        {"dns-queries", "filter", postrouting, 85},
 	ruleset.Answers:        {"dns-answers", "filter", input, -160},
 	ruleset.SNAT:           {"snat-outbound", "nat", postrouting, 90},

@@ -58,7 +58,13 @@ func (t *Tables) explain(root, c *chain, lost bool, seen map[visit]bool) {
 // hooks lists the chains that stand for a profile's lists of such an action. It is empty for one that has its place anywhere.
 func (a action) hooks() string {
 	switch {
-	case a.mark != profile.Mark{}:
+	case a.proxies():
+		return "mangle PREROUTING"
+	case a.marks() && a.onlySaves():
+		return "mangle PREROUTING, mangle OUTPUT, mangle POSTROUTING"
+	case a.marks() && a.save|a.restore != 0:
+		return "mangle PREROUTING, mangle OUTPUT"
+	case a.marks():
 		return "raw PREROUTING, raw OUTPUT, mangle PREROUTING, mangle OUTPUT"
 	case a.clamp != profile.Clamp{}:
 		return "mangle FORWARD, mangle OUTPUT, mangle POSTROUTING, filter FORWARD, filter OUTPUT"
@@ -67,6 +73,8 @@ func (a action) hooks() string {
 	}
 	return ""
 }
+
+func (a action) onlySaves() bool { return a.save != 0 && a.mark == profile.Mark{} }
 
 func targetOf(words []string) string {
 	for _, o := range splitOptions(words) {

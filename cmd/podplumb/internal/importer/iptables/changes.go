@@ -58,6 +58,12 @@ func (w changeWalker) change(flows []flow, c *chain, toEnd bool) (ended []matchs
 		case len(matched) == 0:
 		case w.wanted(r.action):
 			w.emitChange(matched, r)
+		case r.action.proxies():
+			w.proxiedByMark = w.proxiedByMark || slices.ContainsFunc(matched, func(f flow) bool { return f.box.LimitsMark() })
+			for _, f := range matched {
+				ended = append(ended, f.box)
+			}
+			gone = r.boxes
 		case r.jump != nil:
 			w.enter(r, func() { gone = w.change(w.tested(matched, r.boxes), r.jump, toEnd || i < last) })
 			ended = append(ended, gone...)
@@ -72,14 +78,18 @@ func (w changeWalker) change(flows []flow, c *chain, toEnd bool) (ended []matchs
 			}
 			gone = r.boxes
 		}
-		r.accounted = r.accounted || len(gone) > 0 && len(matched) > 0 && c.table != "filter"
+		r.accounted = r.accounted || len(gone) > 0 && len(matched) > 0 && c.table != "filter" && !r.action.proxies()
 		flows = w.without(flows, gone)
 	}
 	return ended
 }
 
 func (w *walker) emitChange(matched []flow, r *rule) {
-	if r.action.mark != (profile.Mark{}) && slices.ContainsFunc(matched, func(f flow) bool { return f.markTested >= 0 && f.markTested < len(w.entries) }) {
+	if r.action.marks() && w.proxiedByMark {
+		w.leaveOut(r, "a profile sets marks ahead of tproxy, so the earlier TPROXY rule would see this one")
+		return
+	}
+	if r.action.marks() && slices.ContainsFunc(matched, func(f flow) bool { return f.markTested >= 0 && f.markTested < len(w.entries) }) {
 		w.leaveOut(r, "the way to it depends on a mark that a rule in between may have changed, which a flat list cannot say")
 		return
 	}

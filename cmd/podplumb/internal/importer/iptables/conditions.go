@@ -69,6 +69,9 @@ func (r *reader) condition(name, value string) ([]profile.Conditions, error) {
 		if err == nil {
 			err = c.Mark[0].UnmarshalText([]byte(c.Mark[0].String()))
 		}
+		if r.module == "connmark" {
+			c = profile.Conditions{ConnMark: c.Mark}
+		}
 	case "--state":
 		c.State, err = parseList[profile.State](value, strings.TrimSpace)
 	case "--icmp-type":
@@ -198,6 +201,8 @@ func Address(word string, family matchset.Family) (address profile.Address, err 
 	switch {
 	case word == "0/0" || word == "default" || word == "all" || word == "any":
 		return family.Everywhere(), nil
+	case word == "localhost":
+		word = [...]string{"127.0.0.1", "::1"}[family]
 	case !hasLength || strings.HasPrefix(host, "$") && (length == "32" || length == "128"):
 		word = host
 	case strings.Trim(host, "0123456789.") == "" && strings.Count(host, ".") < 3:

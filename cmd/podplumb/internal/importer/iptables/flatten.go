@@ -42,6 +42,8 @@ type walker struct {
 	steps   *int
 	// path is the rules that led to the one at hand.
 	path []*rule
+	// proxiedByMark says that a TPROXY rule on the way has asked about the mark.
+	proxiedByMark bool
 }
 
 func (w *walker) step(cost int) bool {

@@ -34,7 +34,7 @@ func splitNames(words []string) (addresses, names []string) {
 	for _, word := range words {
 		name, _ := shell.LookedUp(word)
 		var host profile.Host
-		if host.UnmarshalText([]byte(name)) == nil && !host.IsWildcard() {
+		if host.UnmarshalText([]byte(name)) == nil && !host.IsWildcard() && word != "localhost" {
 			names = append(names, string(host))
 		} else {
 			addresses = append(addresses, word)

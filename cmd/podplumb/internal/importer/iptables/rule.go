@@ -41,22 +41,39 @@ type rule struct {
 	lost bool
 }
 
-// action is what a rule does. It has one field set, or two for NAT and for hosts.
+// action is what a rule does. It is of one kind: a verdict, NAT, marking, clamping or tracking.
 type action struct {
 	verdict profile.Verdict
 	nat     profile.NATAction
 	target  profile.Target
-	mark    profile.Mark
-	clamp   profile.Clamp
+	// mark is also that of tproxy.
+	mark          profile.Mark
+	save, restore profile.MarkBits
+	clamp         profile.Clamp
+	tracking      tracking
 	// hosts limits a verdict to these destinations.
 	hosts hostList
+}
+
+func (a action) marks() bool {
+	return a.nat == "" && (a.mark != profile.Mark{} || a.save|a.restore != 0)
+}
+
+func (a action) proxies() bool { return a.nat == profile.NATTProxy }
+
+func (a action) tracks() bool { return a.tracking != tracking{} }
+
+// tracking is what a rule of the raw table tells connection tracking.
+type tracking struct {
+	untracked, inZone bool
+	zone              uint16
 }
 
 // sideEffects are the targets that neither decide nor change a packet.
 var sideEffects = []string{"LOG", "NFLOG", "ULOG", "TRACE", "AUDIT"}
 
 // modules are the matches whose options are known. Each other one is refused by its name.
-var modules = strings.Fields("tcp udp sctp icmp icmp6 icmpv6 multiport owner mark state conntrack comment addrtype policy iprange set")
+var modules = strings.Fields("tcp udp sctp icmp icmp6 icmpv6 multiport owner mark connmark socket state conntrack comment addrtype policy iprange set")
 
 // reader reads one rule.
 type reader struct {
@@ -68,8 +85,11 @@ type reader struct {
 	flags    string // the TCP flags that it asks for
 	ports    []profile.PortRange
 	differs  []string
-	// negated is that of the option at hand.
+
+	matchesSocket bool
+	// negated and module are those of the option at hand.
 	negated bool
+	module  string
 	// hosts are the rule's destination. namesOnly passes over its addresses, and alsoNames says that its names were passed over.
 	hosts                hostList
 	namesOnly, alsoNames bool
@@ -87,7 +107,7 @@ func (t *Tables) read(c *chain, r *rule, namesOnly bool) (alsoNames bool) {
 	case rd.target == "":
 		t.log.Add(remark.Unneeded, r.at, "it has no target, so it only counts packets")
 	case slices.Contains(sideEffects, rd.target):
-		t.log.Add(remark.LeftOut, r.at, "a profile does not log; `netsetup status` shows how many packets met each named rule")
+		t.log.Add(remark.Differs, r.at, "a profile does not log: `podplumb denied` lists what it denies, and `podplumb status` counts each rule's packets")
 	case err != nil:
 		t.log.Add(remark.LeftOut, r.at, "%v%s", err, consequence(c.table, rd.target))
 	default:
@@ -113,6 +133,9 @@ func (r *reader) read(options []option) error {
 	if slices.ContainsFunc(options, isNamed("--dir")) && !slices.ContainsFunc(options, isNamed("--pol")) {
 		r.narrow(false, profile.Conditions{IPsec: new(true)})
 	}
+	if r.matchesSocket && !slices.ContainsFunc(options, isNamed("--transparent")) {
+		r.differs = append(r.differs, "socket now matches only the packets of a transparent socket")
+	}
 	if first != nil {
 		return first
 	}
@@ -132,12 +155,17 @@ func (r *reader) option(o option) error {
 	case "--jump", "--goto":
 		r.isGoto = o.name == "--goto"
 	case "--match":
-		if !slices.Contains(modules, strings.ToLower(value)) {
+		r.module = strings.ToLower(value)
+		if !slices.Contains(modules, r.module) {
 			return errors.Errorf("a profile has nothing like the match %s", value)
+		}
+		if r.module == "socket" {
+			r.matchesSocket = true
+			r.narrow(false, profile.Conditions{Socket: new(true)})
 		}
 	case "--comment":
 		r.comment = value
-	case "--set-counters":
+	case "--set-counters", "--transparent":
 	case "--dir":
 		if r.chain.name == "FORWARD" {
 			r.differs = append(r.differs, "in the forward filter, ipsec asks about both directions")

@@ -51,11 +51,15 @@ func (t *Tables) Fill(spec *profile.Spec) (map[string]Origin, error) {
 	b.filter("ingress", "INPUT", func(s *profile.Spec) **profile.Filter { return &s.Filter.Ingress })
 	b.filter("forward", "FORWARD", func(s *profile.Spec) **profile.Filter { return &s.Filter.Forward })
 	b.filter("egress", "OUTPUT", func(s *profile.Spec) **profile.Filter { return &s.Filter.Egress })
+	b.tproxy()
 	b.nat("spec.dnat.inbound", "PREROUTING", func(s *profile.Spec) *[]profile.NATRule { return &s.DNAT.Inbound })
 	b.nat("spec.dnat.outbound", "OUTPUT", func(s *profile.Spec) *[]profile.NATRule { return &s.DNAT.Outbound })
 	b.nat("spec.snat", "POSTROUTING", func(s *profile.Spec) *[]profile.NATRule { return &s.SNAT })
 	b.marks("spec.marks.inbound", "PREROUTING", func(s *profile.Spec) *[]profile.MarkRule { return &s.Marks.Inbound })
 	b.marks("spec.marks.outbound", "OUTPUT", func(s *profile.Spec) *[]profile.MarkRule { return &s.Marks.Outbound })
+	b.lateSaves()
+	b.conntrack("spec.conntrack.inbound", "PREROUTING", func(s *profile.Spec) *[]profile.ConntrackRule { return &s.Conntrack.Inbound })
+	b.conntrack("spec.conntrack.outbound", "OUTPUT", func(s *profile.Spec) *[]profile.ConntrackRule { return &s.Conntrack.Outbound })
 	b.mss()
 	b.noteRerouting()
 	if b.steps > maxSteps {
@@ -188,49 +192,9 @@ func (b *builder) nat(path, chain string, field func(*profile.Spec) *[]profile.N
 	rows := interleave(lists[matchset.IPv4], lists[matchset.IPv6])
 	b.noteOneFamily(rows)
 	b.noteOnlyExemptions(lists[:]...)
-	b.write(l, 0, rows)
-}
-
-// changes flattens the rules that wanted picks from a chain of each of some tables.
-func (b *builder) changes(l ruleList, wanted func(action) bool, name string, tables ...string) (lists [2][]entry) {
-	for _, family := range matchset.Families {
-		for _, table := range tables {
-			if w := b.walker(family, table, name); w.root != nil {
-				changeWalker{w, wanted, map[*chain]int{}}.change([]flow{{matchset.All(family), -1}}, w.root, false)
-				lists[family] = append(lists[family], b.usable(l, joinRuns(b.withoutOwnTraffic(l, family, w.entries)))...)
-			}
-		}
-		b.markAccounted(lists[family])
+	proxies := len(*field(b.spec))
+	if proxies > 0 && len(rows) > 0 {
+		b.log.Add(remark.Differs, rows[0].rules[0].at, "a packet that goes to a tproxy proxy no longer meets the rules of nat PREROUTING")
 	}
-	return lists
-}
-
-func (b *builder) marks(path, chain string, field func(*profile.Spec) *[]profile.MarkRule) {
-	l := ruleList{path: path, add: func(s *profile.Spec, match profile.Match, a action) {
-		*field(s) = append(*field(s), profile.MarkRule{Set: a.mark, Match: match})
-	}}
-	if chain == "PREROUTING" {
-		l.spares = ownInbound
-	}
-	lists := b.changes(l, func(a action) bool { return a.mark != profile.Mark{} }, chain, "raw", "mangle")
-	b.write(l, 0, interleave(lists[matchset.IPv4], lists[matchset.IPv6]))
-}
-
-func (b *builder) mss() {
-	l := ruleList{path: "spec.mss", add: func(s *profile.Spec, match profile.Match, a action) {
-		if slices.Equal(match.Proto, []profile.Protocol{profile.TCP}) {
-			match.Proto = nil
-		}
-		s.MSS = append(s.MSS, profile.MSSRule{Clamp: a.clamp, Match: match})
-	}}
-	for _, hook := range []struct{ chain, also string }{{"FORWARD", "the pod sends"}, {"OUTPUT", "the pod forwards"}, {"POSTROUTING", ""}} {
-		lists := b.changes(l, func(a action) bool { return a.clamp != profile.Clamp{} }, hook.chain, "mangle", "filter")
-		rows := interleave(lists[matchset.IPv4], lists[matchset.IPv6])
-		for _, r := range rows {
-			if hook.also != "" && r.match.In == nil {
-				b.log.Add(remark.Differs, r.rules[0].at, "it now also clamps the SYNs that %s", hook.also)
-			}
-		}
-		b.write(l, len(b.spec.MSS), rows)
-	}
+	b.write(l, proxies, rows)
 }

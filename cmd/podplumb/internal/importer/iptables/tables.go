@@ -132,7 +132,7 @@ func consequence(table, target string) string {
 		return "; what it stopped may now pass"
 	case target == "ACCEPT" && table == "filter":
 		return "; what it accepted now meets the rules after it, and may be stopped"
-	case target == "" || table == "" || slices.Contains(sideEffects, target) || target == "MARK" || target == "TCPMSS":
+	case target == "" || table == "" || slices.Contains(sideEffects, target) || slices.Contains([]string{"MARK", "CONNMARK", "CT", "NOTRACK", "TCPMSS"}, target):
 		return ""
 	}
 	return "; its packets now meet the rules after it"

@@ -1,7 +1,12 @@
 package iptables
 
 import (
+	"cmp"
+	"math"
+	"net"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -37,10 +42,16 @@ func (r *reader) readTarget() error {
 	case r.target == "REJECT" && table == "filter":
 		r.action.verdict = profile.Reject
 		r.readRejection()
-	case table == "nat" && slices.Contains([]string{"MASQUERADE", "SNAT", "DNAT", "REDIRECT"}, r.target):
+	case table == "nat" && slices.Contains([]string{"MASQUERADE", "SNAT", "DNAT", "REDIRECT", "NETMAP"}, r.target):
 		return r.readNAT()
 	case r.target == "MARK":
 		return r.readMark()
+	case r.target == "CONNMARK":
+		return r.readConnMark()
+	case r.target == "TPROXY" && table == "mangle":
+		return r.readTProxy()
+	case (r.target == "CT" || r.target == "NOTRACK") && table == "raw":
+		return r.readTracking()
 	case r.target == "TCPMSS":
 		size, given := r.setting("--set-mss")
 		if _, pmtu := r.setting("--clamp-mss-to-pmtu"); pmtu && !given {
@@ -86,6 +97,7 @@ func (r *reader) readNAT() error {
 	if !given && r.action.nat == profile.NATRedirect && len(r.ports) == 1 && r.ports[0].From == r.ports[0].To {
 		target = r.ports[0].String()
 	}
+	target = r.withoutIdleRange(target)
 	if target == "" || strings.Contains(target, "-") || strings.HasPrefix(target, ":") && !strings.HasPrefix(target, "::") {
 		return errors.New("a profile's NAT target is one address, with one port or none, and a redirect's is one port")
 	}
@@ -118,5 +130,86 @@ func (r *reader) readMark() error {
 			return err
 		}
 	}
-	return errors.New("a profile sets a mark's bits, and cannot flip them")
+	return errFlips
+}
+
+var errFlips = errors.New("a profile sets a mark's bits, and cannot flip them")
+
+var targetWithRange = regexp.MustCompile(`^(.+):(\d+)-(\d+)$`)
+
+// withoutIdleRange takes from a DNAT target a range that has every port of the rule, which the kernel then keeps.
+func (r *reader) withoutIdleRange(target string) string {
+	m := targetWithRange.FindStringSubmatch(target)
+	var to profile.PortRange
+	if m == nil || r.action.nat != profile.NATDestination || to.UnmarshalText([]byte(m[2]+"-"+m[3])) != nil {
+		return target
+	}
+	if len(matchset.Intersect(r.boxes, matchset.Of(profile.Match{Not: &profile.Conditions{Ports: []profile.PortRange{to}}}, r.chain.family))) > 0 {
+		return target
+	}
+	return m[1]
+}
+
+func (r *reader) readConnMark() error {
+	_, saves := r.setting("--save-mark")
+	_, restores := r.setting("--restore-mark")
+	if !saves && !restores {
+		err := r.readMark()
+		r.action.save = profile.MarkBits(r.action.mark.Mask)
+		r.differs = append(r.differs, "the packet now gets the mark too, and not only its connection")
+		return err
+	}
+	masks := [2]profile.MarkBits{math.MaxUint32, math.MaxUint32}
+	both, _ := r.setting("--mask")
+	for i, name := range []string{"--nfmask", "--ctmask"} {
+		if text, _ := r.setting(name); cmp.Or(text, both) != "" {
+			if err := masks[i].UnmarshalText([]byte(cmp.Or(text, both))); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case masks[0] != masks[1] || masks[0] == 0:
+		return errors.New("a profile copies the same bits that it replaces: give --nfmask and --ctmask one value")
+	case saves:
+		r.action.save = masks[0]
+	default:
+		r.action.restore = masks[0]
+	}
+	return nil
+}
+
+func (r *reader) readTProxy() error {
+	r.action.nat = profile.NATTProxy
+	if text, given := r.setting("--tproxy-mark"); given {
+		mark, err := parseMark(text)
+		if err != nil || mark.Value&^mark.Mask != 0 {
+			return cmp.Or(err, errFlips)
+		}
+		if mark != (profile.Mark{Mask: math.MaxUint32}) && mark.Mask != 0 {
+			r.action.mark = mark
+		}
+	}
+	target, _ := r.setting("--on-port")
+	if address, _ := r.setting("--on-ip"); address != "" && address != "0.0.0.0" && address != "::" {
+		target = net.JoinHostPort(address, target)
+	}
+	if err := r.action.target.UnmarshalText([]byte(target)); err != nil {
+		return err
+	}
+	return r.checkFamily(r.action.target.Address)
+}
+
+func (r *reader) readTracking() error {
+	if _, given := r.setting("--notrack"); given || r.target == "NOTRACK" {
+		r.action.tracking.untracked = true
+		return nil
+	}
+	text, _ := r.setting("--zone")
+	zone, err := strconv.ParseUint(text, 0, 16)
+	if err != nil {
+		return errors.New("of the target CT, a profile has only --notrack, and --zone with a number")
+	}
+	r.action.tracking = tracking{inZone: true, zone: uint16(zone)}
+	return nil
 }

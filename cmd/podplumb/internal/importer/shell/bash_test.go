@@ -56,7 +56,7 @@ func predict(t *testing.T, script string) prediction {
 	var log remark.Log
 	lines := LineStarts(script)
 	s := New(&host, &log, map[string]string{"ENV1": "e"}, nil)
-	if err := s.Script(Text{Body: script, File: "script", Line: func(offset int) int { return lines.Index(offset) + 1 }}); err != nil {
+	if err := s.Script(Text{Body: script, File: "script", Line: func(offset int) int { return lines.Index(offset) + 1 }}, nil); err != nil {
 		t.Fatalf("%v\n%s", err, script)
 	}
 	p := prediction{unsure: map[string]bool{}}

@@ -142,6 +142,10 @@ func (s *Shell) standardCommand(args []string, texts []Text, at remark.Place, in
 func (s *Shell) wrapper(name string, rest []Text, at remark.Place, in scope) (Status, bool) {
 	keepsEnvironment := name != "sudo"
 	for len(rest) > 0 && strings.HasPrefix(rest[0].Body, "-") {
+		if name == "sudo" && len(rest) > 1 && rest[0].Body == "-u" && rest[1].Body == "root" {
+			rest = rest[2:]
+			continue
+		}
 		if !wrappers[name][rest[0].Body] {
 			return Undecided, false
 		}

@@ -185,6 +185,12 @@ func (s *Shell) testTerm(term syntax.TestExpr, in scope) Status {
 		case left == nil || right == nil:
 		case e.Op == syntax.TsMatch || e.Op == syntax.TsMatchShort:
 			return s.matches(s.literal(left, in), right, in)
+		case e.Op == syntax.TsReMatch:
+			if status := s.matchesExpression(s.literal(left, in), right); status != Undecided {
+				return status
+			}
+			s.passOver(right, in)
+			return Undecided
 		case e.Op == syntax.TsNoMatch:
 			return not(s.matches(s.literal(left, in), right, in))
 		default:

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/podplumb/podplumb/cmd/podplumb/internal/importer/remark"
 )
@@ -45,7 +46,11 @@ func (s *Shell) write(name string, content Text, appending bool, at remark.Place
 	}
 	s.print(content, scope{stdout: file, doubts: in.doubts})
 	s.files[name] = file
-	s.log.Add(remark.LeftOut, at, "a profile writes no files; if the script reads this one later, that is followed")
+	if networkFile.MatchString(name) || FirstUnknown(name) != "" && strings.HasPrefix(name, unknownStart) {
+		s.log.Add(remark.LeftOut, at, "a profile writes no files; if the script reads this one later, that is followed")
+	} else {
+		s.log.Add(remark.Unneeded, at, noNetworkChange)
+	}
 }
 
 // forgetFiles makes unknown each file that a command which is not followed names, and so may

@@ -31,6 +31,8 @@ func (s *Shell) filter(args []string, at remark.Place, in scope) (Status, bool) 
 		output.Body = lookUp(args)
 	case "cat":
 		output = s.cat(args[1:], at, in)
+	case "grep", "egrep":
+		return s.grep(args, at, in)
 	case "tee":
 		s.tee(args[1:], at, in)
 		return Succeeded, true

@@ -124,6 +124,7 @@ func operands(cmd *syntax.BinaryCmd) (stmts []*syntax.Stmt, operators []*syntax.
 func (s *Shell) andOrList(cmd *syntax.BinaryCmd, in scope) Status {
 	stmts, operators := operands(cmd)
 	scopes := operandScopes(operators, in)
+	s.assumeDefault(stmts[0], stmts[1:], in)
 	status := s.stmt(stmts[0], scopes[0])
 	for i, operator := range operators {
 		if s.stopped() {
@@ -185,6 +186,9 @@ func (s *Shell) ifClause(clause *syntax.IfClause, in scope) Status {
 	status := noStatus
 	follow := func(in scope, run func(scope) Status) Status { return run(in) }
 	for ; clause != nil; clause = clause.Else {
+		if len(clause.Cond) == 1 {
+			s.assumeDefault(clause.Cond[0], clause.Then, in)
+		}
 		condition := follow(in, func(in scope) Status { return s.all(clause.Cond, in.asCondition()) })
 		then := func(in scope) Status { return s.all(clause.Then, in) }
 		switch {

@@ -17,6 +17,7 @@ const (
 	onlyFirst    = `( ?\| ?head( -n ?1| -1))?`
 	grepServers  = `grep( -[iwE])* \^?nameserver`
 	pipe         = ` ?\| ?`
+	ownAddresses = `\S*ip( -(4|6|o|oneline|f inet6?))* a(ddr|ddress)?( (s|sh|show|l|ls|list))?( dev)? eth0( scope global)?`
 	resolverFile = `/etc/resolv\.conf`
 )
 
@@ -34,11 +35,16 @@ func defaultRouteColumn(n string) string {
 	return ipRoute + `(` + line + pipe + column(n) + `|( (to )?default)?` + pipe + awkColumn("default", n) + `)` + onlyFirst
 }
 
-// idioms are the usual ways to ask for what a profile has a variable for.
+const wgQuickMark = "51820"
+
+// idioms are the usual ways to ask for what a profile has a variable for, or what is nearly always the same.
 var idioms = map[string]*regexp.Regexp{
 	string(profile.PodIP):   whole(`hostname -[iI](` + pipe + column("1") + `)?`),
 	string(profile.Gateway): whole(defaultRouteColumn("3")),
 	string(profile.Uplink):  whole(defaultRouteColumn("5")),
+	string(profile.Subnet): whole(ownAddresses + `(` + pipe + `grep( -w)? inet6?)?` + pipe +
+		`awk ((NR ?== ?1|\$3 ?== ?inet6?|/inet6? ?/) ?)?\{ ?print \$[24];? ?(exit;? ?)?\}` + onlyFirst),
+	wgQuickMark: whole(`wg show \S+ fwmark`),
 	string(profile.Nameservers): whole(
 		`((` + grepServers + ` ` + resolverFile + `|cat ` + resolverFile + pipe + grepServers + `)` + onlyFirst + pipe + column("2") +
 			`|` + awkColumn("nameserver", "2") + ` ` + resolverFile + `|cat ` + resolverFile + pipe + awkColumn("nameserver", "2") + `)` + onlyFirst),

@@ -57,10 +57,17 @@ func (s *Shell) otherProgram(args []string, at remark.Place, in scope) Status {
 	if !keepContent[name] && !s.copyFile(args, in) {
 		hadDeny := s.forgetFiles(args[1:], at)
 		if hadDeny && name != "rm" {
+			s.log.Add(remark.LeftOut, at, "it changes a file that holds a deny")
 			s.log.LoseDeny(at)
 		}
 	}
-	if what := FirstUnknown(name); what != "" {
+	if changesOnlyFiles(args) {
+		s.log.Add(remark.Unneeded, at, noNetworkChange)
+		return Succeeded
+	}
+	if name == "modprobe" {
+		s.log.Add(remark.Differs, at, "a profile loads no module: the kernel loads those that its rules need")
+	} else if what := FirstUnknown(name); what != "" {
 		s.log.Add(remark.LeftOut, at, "the program is %s, which is known only when the script runs", what)
 	} else if queries[name] {
 		s.log.Add(remark.LeftOut, at, "this use of %s may change a file or run a command, which is not followed", name)
@@ -77,6 +84,15 @@ func (s *Shell) otherProgram(args []string, at remark.Place, in scope) Status {
 		s.host.Wait(at)
 	}
 	return Undecided
+}
+
+// networkFile matches the files that have a say in the pod's network.
+var networkFile = regexp.MustCompile(`/etc/(resolv\.conf|hosts|gai\.conf|nsswitch\.conf)\b|/sys/|ip6?tables`)
+
+// changesOnlyFiles reports whether a command leaves the network as it is. A later line that reads such a file is told apart.
+func changesOnlyFiles(args []string) bool {
+	editsInPlace := args[0] == "sed" && sedOnlyReads(slices.DeleteFunc(slices.Clone(args[1:]), func(word string) bool { return strings.HasPrefix(word, "-i") }))
+	return (keepContent[args[0]] || editsInPlace || slices.Contains([]string{"cp", "mv", "rm", "ln"}, args[0])) && !slices.ContainsFunc(args, networkFile.MatchString)
 }
 
 // mayBeApp reports whether nothing in a command says that it sets up the network.

@@ -92,9 +92,12 @@ func New(host Host, log *remark.Log, env, given map[string]string) *Shell {
 	return s
 }
 
-// Script follows a script, whose last command may start the app.
-func (s *Shell) Script(script Text) error {
+// Script follows a script, whose last command may start the app. With nil for its arguments, they are unknown.
+func (s *Shell) Script(script Text, args []string) error {
 	in := topScope(true)
+	if args != nil {
+		s.vars["@"] = positional(args)
+	}
 	s.readShebang(script, in)
 	s.source(script, in)
 	return s.finish(in)

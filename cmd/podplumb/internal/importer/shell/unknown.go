@@ -45,7 +45,7 @@ func Readable(s string) string {
 func hasAnyCount(word string) bool { return strings.Contains(word, anyCount) }
 
 var profileVariables = []string{
-	string(profile.PodIP), string(profile.HostIP), string(profile.Gateway), string(profile.Uplink), string(profile.Nameservers), addressOf,
+	string(profile.PodIP), string(profile.Subnet), string(profile.HostIP), string(profile.Gateway), string(profile.Uplink), string(profile.Nameservers), addressOf,
 }
 
 // isPlainText reports whether words can be compared and taken apart. A profile's

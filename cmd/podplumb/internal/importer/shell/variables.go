@@ -113,6 +113,29 @@ func (s *Shell) assumeUnset(name string, at remark.Place) {
 	}
 }
 
+var testsEmpty = regexp.MustCompile(`^(?:\[\[?|test) +(?:! +)?-[zn] +"?\$\{?(\w+)\}?"?(?: +\]\]?)?;?$`)
+
+// assumeDefault takes a test for an empty variable, with a branch that assigns it, as ${NAME:=WORD} is taken.
+func (s *Shell) assumeDefault(condition *syntax.Stmt, branch []*syntax.Stmt, in scope) {
+	at := in.place(condition)
+	m := testsEmpty.FindStringSubmatch(at.Text)
+	if m == nil {
+		return
+	}
+	for _, stmt := range branch {
+		var assigns []*syntax.Assign
+		switch cmd := stmt.Cmd.(type) {
+		case *syntax.CallExpr:
+			assigns = cmd.Assigns
+		case *syntax.DeclClause:
+			assigns = cmd.Args
+		}
+		if slices.ContainsFunc(assigns, func(a *syntax.Assign) bool { return a.Name != nil && a.Name.Value == m[1] && !a.Naked }) {
+			s.assumeUnset(m[1], at)
+		}
+	}
+}
+
 func (s *Shell) assignment(a *syntax.Assign, in scope) {
 	s.assignValue(a, s.valueOf(a, in), in)
 }
