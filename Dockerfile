@@ -1,7 +1,7 @@
 ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
 ARG DEBIAN_IMAGE=docker.io/library/debian:bookworm-slim
 
-# Go cross-compiles, so this stage needs no emulation.
+# Both stages run on the builder's own platform, so another needs no emulation.
 FROM --platform=$BUILDPLATFORM $GO_IMAGE AS programs
 ARG TARGETARCH
 ARG VERSION
@@ -17,10 +17,10 @@ RUN --mount=type=cache,target=/cache CGO_ENABLED=0 GOARCH=$TARGETARCH go build -
     -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' \
     -ldflags="-s -w -X github.com/podplumb/podplumb/internal/version.stamp=$VERSION" -o /out/ ./cmd/...
 
-FROM $DEBIAN_IMAGE AS iptables
-RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends iptables netbase
+FROM --platform=$BUILDPLATFORM $DEBIAN_IMAGE AS iptables
+ARG TARGETARCH
 COPY deployments/image/collect-iptables /
-RUN /collect-iptables /out
+RUN /collect-iptables /out $TARGETARCH
 
 FROM scratch
 ARG VERSION

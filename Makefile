@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test bench corpus lint generate dist clean
+.PHONY: help build image demo test bench corpus lint generate dist release clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -32,6 +32,9 @@ generate: ## Write the generated files again: CRDs, the chart, the kustomize bas
 
 dist: ## Build the release archives and checksums into dist/
 	@scripts/dist
+
+release: ## Build the archives, the image for amd64 and arm64, the chart and SBOMs into dist/release
+	@scripts/release
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

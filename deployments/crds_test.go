@@ -25,14 +25,18 @@ type schema struct {
 	Properties        map[string]schema
 }
 
-// fieldComments maps TYPE.FIELD to its comment in netsetup/profile/spec.go.
+// fieldComments maps TYPE.FIELD to its comment in netsetup/profile.
 func fieldComments(t *testing.T) map[string]string {
-	file, err := parser.ParseFile(token.NewFileSet(), "../netsetup/profile/spec.go", nil, parser.ParseComments)
-	if err != nil {
-		t.Fatal(err)
+	var nodes []ast.Node
+	for _, name := range []string{"spec.go", "spec_routing.go", "selector.go"} {
+		file, err := parser.ParseFile(token.NewFileSet(), "../netsetup/profile/"+name, nil, parser.ParseComments)
+		if err != nil {
+			t.Fatal(err)
+		}
+		nodes = slices.AppendSeq(nodes, ast.Preorder(file))
 	}
 	comments := map[string]string{}
-	for node := range ast.Preorder(file) {
+	for _, node := range nodes {
 		if spec, ok := node.(*ast.TypeSpec); ok {
 			if object, ok := spec.Type.(*ast.StructType); ok {
 				for _, field := range object.Fields.List {
@@ -75,7 +79,7 @@ func TestTheCRDsMatchTheGoTypes(t *testing.T) {
 		}
 		want := "string"
 		switch {
-		case goType.Kind() == reflect.Bool || strings.HasPrefix(goType.Name(), "OneOrMore"):
+		case goType.Kind() == reflect.Bool || goType.Name() == "MarkBits" || strings.HasPrefix(goType.Name(), "OneOrMore"):
 			want = ""
 		case reflect.PointerTo(goType).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
 		case goType.Kind() == reflect.Slice:

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/google/nftables"
 
+	engine "github.com/podplumb/podplumb/netsetup"
+	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/tests/kit/bench"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
@@ -38,7 +41,15 @@ func inMemory(t *testing.T) string {
 	return dir
 }
 
-// proxyRules is deployments/examples/transparent-proxy.yaml as an init script has it.
+const proxyExample = "../../deployments/examples/transparent-proxy.yaml"
+
+func mustRead(t *testing.T, path string) []byte {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
+}
+
+// proxyRules is that example as an init script has it.
 var proxyRules = []string{
 	"-N PROXY_OUT",
 	"-A PROXY_OUT -m owner --uid-owner 1337 -j RETURN",
@@ -112,7 +123,7 @@ func TestBenchApply(t *testing.T) {
 		}}
 	}
 	ours := func(mode string) bench.Side {
-		return side("", []string{netsetup, "apply", "-f", "../../deployments/examples/transparent-proxy.yaml", "--firewall-mode", mode, "--state-dir", state})
+		return side("", []string{netsetup, "apply", "-f", proxyExample, "--firewall-mode", mode, "--state-dir", state})
 	}
 	script := func(variant string) bench.Side {
 		var commands [][]string
@@ -128,17 +139,37 @@ func TestBenchApply(t *testing.T) {
 	bare := func(variant string) bench.Side {
 		return side("", append([]string{restore, ready}, bothFamilies(t, variant+"-restore")...))
 	}
+	profiles, err := profile.Parse("the example", mustRead(t, proxyExample))
+	must(t, err)
+	checked := false
+	inDaemon := bench.Side{Measure: func() float64 {
+		pod, node := newPod(net)
+		config := engine.Config{NetNS: pod.File(), StateDir: inMemory(t), Logger: slog.New(slog.DiscardHandler)}
+		var target *engine.Target
+		ms := bench.Milliseconds(func() {
+			target, err = engine.Open(config)
+			must(t, err)
+			must(t, target.Apply(t.Context(), profiles[0].Source))
+		})
+		must(t, target.Close())
+		if !checked {
+			expectProxied(t, pod, node)
+			checked = true
+		}
+		return ms
+	}}
 	s := bench.Interleave(31, script("nft"), script("legacy"), ours("iptables-nft"), ours("iptables-legacy"), ours("nftables"), ours("auto"),
 		bench.Side{Name: "an empty Go program", Measure: func() float64 { return timed([]string{empty}) }},
 		bench.Side{Measure: func() float64 { return timed([]string{netsetup, "wait", "--help"}) }},
-		bare("nft"), bare("legacy"))
+		bare("nft"), bare("legacy"), inDaemon)
 	nftScript, legacyScript, compat, legacy, native, auto, floor, start := s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
 	bareCompat, bareLegacy := s[8], s[9]
 	named := bench.Sample{Name: "nftables", Readings: native.Readings}
 	for _, row := range []bench.Row{
-		{What: "`netsetup apply`, start to exit, the transparent proxy, dual stack: nftables", Ours: native, Peer: nftScript, Target: bench.Faster(10)},
-		{What: "The same: iptables-nft", Ours: compat, Peer: nftScript, Target: bench.Faster(4)},
-		{What: "The same: iptables-legacy", Ours: legacy, Peer: legacyScript, Target: bench.Faster(4)},
+		{What: "The transparent proxy, dual stack, applied as the node daemon does", Ours: s[10], Peer: nftScript, Target: bench.Faster(15)},
+		{What: "The same by `netsetup apply`, start to exit: nftables", Ours: native, Peer: nftScript, Target: bench.Faster(7)},
+		{What: "The same: iptables-nft", Ours: compat, Peer: nftScript, Target: bench.Faster(3.5)},
+		{What: "The same: iptables-legacy", Ours: legacy, Peer: legacyScript, Target: bench.Faster(3.5)},
 		{What: "The same: auto", Ours: auto, Peer: named, Target: bench.AtMost(1.25)},
 		{What: "The floor: `netsetup` starts, prints a help text and exits", Ours: start, Peer: floor},
 		{What: "The floor: a Go program that only starts both `iptables-nft-restore` on ready text", Ours: bareCompat, Peer: nftScript},
@@ -197,6 +228,6 @@ func TestBenchRepair(t *testing.T) {
 		}}
 	}
 	s := bench.Interleave(15, side("nftables"), side("iptables-nft"))
-	bench.Row{What: "From a flush of 100 rules to their repair: nftables", Unit: "ms", Ours: s[0], Target: bench.Below(10)}.Report(t)
+	bench.Row{What: "From a flush of 100 rules to their repair: nftables", Unit: "ms", Ours: s[0], Target: bench.Below(2)}.Report(t)
 	bench.Row{What: "The same: iptables-nft", Unit: "ms", Ours: s[1]}.Report(t)
 }

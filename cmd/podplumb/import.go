@@ -26,8 +26,8 @@ configuration, or a manifest whose init container holds the script. The words
 after -- are the script's arguments. Nothing is run.
 
 Each line that is not carried over as it stands is listed on standard error,
-with the reason. Read that list before you rely on the profile. If a line that
-stops traffic is left out, the last line says so, and the exit status is 1.`,
+with the reason, and with -v those that are not needed too. If a line that stops
+traffic is left out, the last line says so, and the exit status is 1.`,
 		Example: `  podplumb import -f deployment.yaml > profile.yaml
   kubectl exec POD -- sh -c 'iptables-save; ip6tables-save' | podplumb import -f - --name web`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -41,7 +41,7 @@ stops traffic is left out, the last line says so, and the exit status is 1.`,
 	variables := cmd.Flags().StringArray("set", nil, "`NAME=VALUE` for a variable that the script's text does not decide; repeats")
 	name := cmd.Flags().String("name", "", "the profile's `name` (default: the workload's, or \"imported\")")
 	strict := cmd.Flags().Bool("strict", false, "if a line is left out, print no profile and exit with 1")
-	verbose := cmd.Flags().BoolP("verbose", "v", false, "also list the lines that are not needed")
+	verbose := cmd.Flags().CountP("v", "v", "also list the lines that are not needed") // in place of the log level
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(*paths) == 0 {
 			return cli.Usage(errNoFiles)
@@ -68,7 +68,7 @@ stops traffic is left out, the last line says so, and the exit status is 1.`,
 		if err != nil {
 			return err
 		}
-		if !*verbose {
+		if *verbose == 0 {
 			result.Remarks = slices.DeleteFunc(result.Remarks, func(r remark.Remark) bool { return r.Kind == remark.Unneeded })
 		}
 		return printImported(cmd, result, *strict)

@@ -1,4 +1,4 @@
-# Send the pod's look-ups to a DNS proxy beside the app.
+# Send the pod's look-ups to a DNS proxy that listens on 127.0.0.1 and ::1.
 apiVersion: podplumb.io/v1
 kind: NetProfile
 metadata:

@@ -129,7 +129,7 @@ func TestATenantMayOnlyTightenARequiredProfile(t *testing.T) {
 		"links: [{name: t, type: tun}]", "routes: [{to: 10.0.0.1, dev: t}]", "routeRules: [{table: 1}]",
 	} {
 		for _, tenant := range []string{"pod: ", "own: "} {
-			if _, err := Merge(sources(t, tenant+loosening, required)...); err == nil || !strings.Contains(err.Error(), "requires the profile cluster/required") {
+			if _, err := Merge(sources(t, tenant+loosening, required)...); err == nil || !strings.Contains(err.Error(), "under the required profile cluster/required") {
 				t.Errorf("%s: got %v", tenant+loosening, err)
 			}
 		}

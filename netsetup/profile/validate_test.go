@@ -57,7 +57,7 @@ func TestEachMistakeGetsOneErrorWithItsPathAndFix(t *testing.T) {
 		"mss: [{clamp: pmtu, proto: [udp]}]":                   "only TCP has a segment size",
 		"marks: {inbound: [{in: [eth0]}]}":                     "spec.marks.inbound[0].set: is missing",
 
-		"snat: [{action: redirect}]":                                   "use skip, masquerade or snat",
+		"snat: [{action: redirect}]":                                   "use skip, masquerade, snat or netmap",
 		"snat: [{action: snat}]":                                       "spec.snat[0].target: snat needs an address",
 		"snat: [{action: masquerade, target: 10.0.0.1}]":               "use the action snat",
 		"snat: [{action: masquerade, in: [tun0]}]":                     "spec.snat[0].in: cannot work",
@@ -90,7 +90,7 @@ func TestEachMistakeGetsOneErrorWithItsPathAndFix(t *testing.T) {
 		"routes: [{to: 10.0.0.0/8}]":                                                "leads nowhere",
 		"routes: [{to: 10.0.0.0/8, type: blackhole, dev: a}]":                       "sends nothing on",
 		"routes: [{to: 10.0.0.0/8, type: prohibit, optional: true}]":                "remove optional",
-		"routes: [{to: 10.0.0.0/8, type: throw}]":                                   "use unreachable, blackhole or prohibit",
+		"routes: [{to: 10.0.0.0/8, type: throw}]":                                   "use unreachable, blackhole, prohibit or local",
 		"routes: [{to: default, dev: a}]":                                           "write 0.0.0.0/0",
 		"routes: [{to: 10.0.0.0/8, via: 'fd::1'}]":                                  "use one family",
 		"routes: [{to: 10.0.0.0/8, via: $subnet}]":                                  "is more than one address",

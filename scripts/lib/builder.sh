@@ -9,7 +9,10 @@ need_builder() {
     if [ -z "${BUILDER:-}" ] && have $candidate && $candidate info >/dev/null 2>&1; then BUILDER=$candidate; fi
   done
   case ${BUILDER:=buildah} in
-    buildah) need_apt buildah && need_done ;;
+    buildah)
+      have buildah || have apt-get || fail "there is no program that builds images: install Docker or podman, and start it"
+      need_apt buildah && need_done
+      ;;
     docker | podman) ;;
     *) fail "BUILDER is \"$BUILDER\": use docker, podman or buildah" ;;
   esac

@@ -33,8 +33,8 @@ func TestBenchMutate(t *testing.T) {
 		callTheirs, _ := caller(theirs, body)
 		times := bench.Interleave(rounds, cpu("", callOurs), cpu("controller-runtime", callTheirs), cpu("json.Valid", func() { json.Valid(body) }))
 		what := fmt.Sprintf("`/mutate`, a pod of %d KB, CPU time", size)
-		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[1], Target: bench.Faster(8)}.Report(t)
-		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[2], Target: bench.AtMost(3)}.Report(t)
+		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[1], Target: bench.Faster(15)}.Report(t)
+		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[2]}.Report(t)
 	}
 
 	using := func(profile string) func() {

@@ -86,7 +86,7 @@ func TestBenchPodStart(t *testing.T) {
 		side("", testcluster.AppPod("", "podplumb.io/sysctls", "net.core.somaxconn=8192", "podplumb.io/routes", "10.9.0.0/16 via $gateway"), tuned))
 	bench.Row{What: "Pod creation to Ready: a rule, in one container", Unit: "s", Ours: s[1], Peer: s[0], Target: bench.AtMost(1)}.Report(t)
 	bench.Row{What: "The same, with the agent", Unit: "s", Ours: s[2], Peer: s[0], Target: bench.AtMost(1)}.Report(t)
-	bench.Row{What: "Pod creation to Ready: an unsafe sysctl and a route", Unit: "s", Ours: s[4], Peer: s[3]}.Report(t)
+	bench.Row{What: "Pod creation to Ready: an unsafe sysctl and a route", Unit: "s", Ours: s[4], Peer: s[3], Target: bench.AtMost(1)}.Report(t)
 }
 
 // procNumber reads the first number that follows label in a file of /proc.

@@ -73,8 +73,10 @@ func exampleTProxy(e *example) {
 }
 
 func exampleDNSCapture(e *example) {
-	e.spec.Containers[1].Command = []string{"probe", "serve", "15053"}
 	pod, upstream := e.start(), cluster.Host(e, 53)
+	for _, address := range []string{"127.0.0.1:15053", "[::1]:15053"} {
+		e.check(pod.Network().Do(func() error { return probe.Serve(e.Context(), address) }))
+	}
 	// Nothing listens at the first, so only the proxy can answer.
 	pod.Expect(probe.Answered, exampleTargets(21, 53)...)
 	for want, targets := range map[probe.Verdict][]probe.Target{probe.Refused: exampleTargets(21, 53), probe.Answered: probe.Targets(53, upstream.IPv4, upstream.IPv6)} {

@@ -40,13 +40,15 @@ func TestBenchLoad(t *testing.T) {
 	// Thousands of profiles would weigh on the other rows, and take long to delete.
 	cluster := testcluster.Private(t)
 	install := cluster.Default(t)
-	ns := cluster.PlainNamespace(t)
+	ns := cluster.Namespace(t)
 	createLoadProfiles(t, cluster, ns)
 	// A new replica also shows what it takes to read them all at once.
 	install.Scale(t, 0)
 	install.Scale(t, 1)
 	replica := newLoadTarget(t, cluster, install, ns)
 	replica.reportMemory(t, "A replica's peak memory, with 5,000 profiles")
+	replica.connectAgents(t, ns)
+	replica.reportMemory(t, "The same with 5,000 agents too")
 
 	for _, burst := range []struct {
 		what                   string
@@ -126,8 +128,7 @@ func newLoadTarget(t *testing.T, cluster *testcluster.Cluster, install *testclus
 }
 
 func (l loadTarget) reportMemory(t *testing.T, what string) {
-	limit := float64(l.pod.Spec.Containers[0].Resources.Limits.Memory().Value() >> 20)
-	bench.Row{What: what, Unit: "MiB", Ours: bench.One("", peakMebibytes(t, l.cluster, l.pod)), Target: bench.Below(limit)}.Report(t)
+	bench.Row{What: what, Unit: "MiB", Ours: bench.One("", peakMebibytes(t, l.cluster, l.pod)), Target: bench.Below(200)}.Report(t)
 }
 
 // loadTimes holds each request's time in milliseconds.

@@ -86,7 +86,7 @@ func TestWhileTheWebhookIsDownOnlySelectedPodsAreRefused(t *testing.T) {
 	ns := in.Namespace(t)
 	selecting(t, ns, "ci", 81)
 	testcluster.Eventually(t, "this install's entries", func() error {
-		if pod, _, err := ns.DryRun(labelledPod("selected", "ci")); err != nil || !isInjected(pod) {
+		if pod, _, err := ns.DryRun(labelledPod("selected", "ci")); err != nil || len(pod.Spec.InitContainers) == 0 {
 			return errors.Errorf("the pod is not injected: %v", err)
 		}
 		return nil

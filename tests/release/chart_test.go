@@ -3,6 +3,8 @@
 package release
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -20,6 +22,18 @@ func TestTheChartTakesAnImageInParts(t *testing.T) {
 		want := run(t, root, helmTemplate(t, "image: example.com/podplumb"+whole)...)
 		if err != nil || warnings != "" || strings.TrimSpace(got) != strings.TrimSpace(want) {
 			t.Errorf("%s is not %s: %v %s", parts, whole, err, warnings)
+		}
+	}
+}
+
+func TestTheChartsAlertsAndDashboardArriveAsTheyAre(t *testing.T) {
+	t.Parallel()
+	objects := parseRendering(t, run(t, root, helmTemplate(t, "{image: a, prometheusRule: {enabled: true}, grafanaDashboard: {enabled: true}}")...)).Objects
+	for kind, phrase := range map[string]string{"PrometheusRule/": "podplumb_denied_packets_total", "ConfigMap/": "panels"} {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(objects)), func(name string) bool {
+			return strings.HasPrefix(name, kind) && strings.Contains(objects[name], phrase)
+		}) {
+			t.Errorf("no %s has %q", kind, phrase)
 		}
 	}
 }

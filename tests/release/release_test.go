@@ -3,14 +3,9 @@
 package release
 
 import (
-	"archive/zip"
-	"bytes"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -58,58 +53,44 @@ func TestAnArchiveMatchesItsChecksumAndKnowsItsVersion(t *testing.T) {
 	if said := run(t, dist, name+"/podplumb", "version"); !strings.HasPrefix(said, "podplumb v1.2.3 ") {
 		t.Errorf("podplumb version says %q", said)
 	}
-	run(t, dist, name+"/netsetup", "--help")
+	expectInjects(t, dist, name+"/podplumb")
+	status := run(t, dist, "unshare", "--map-root-user", "--net", "sh", "-ec", `$0 apply -f lock.yaml --state-dir "$PWD"; $0 status --state-dir "$PWD"`, name+"/netsetup")
+	if !strings.Contains(status, "in sync") || !strings.Contains(status, "blocked") {
+		t.Errorf("netsetup status says %s", status)
+	}
 }
 
-// The working tree is served as a release from a directory, and its libraries from the module cache.
-func TestGoInstallWorksFromOutsideTheCheckoutAndKnowsItsVersion(t *testing.T) {
+// expectInjects has a program outside the checkout inject a pod, whose file it leaves in dir as lock.yaml.
+func expectInjects(t *testing.T, dir, program string) {
+	t.Helper()
+	writeFile(t, dir, "lock.yaml", string(must(os.ReadFile(root+"/deployments/examples/block-destination.yaml"))))
+	if pod := run(t, dir, program, "inject", "-f", "lock.yaml", "--image", image); !strings.Contains(pod, "name: podplumb-setup") {
+		t.Errorf("podplumb inject prints %s", pod)
+	}
+	if manifests := run(t, dir, program, "manifests", "--image", image); !strings.Contains(manifests, "kind: CustomResourceDefinition") {
+		t.Errorf("podplumb manifests prints %.500s", manifests)
+	}
+}
+
+// The working tree becomes a tagged repository that stands in for the public one. Its libraries come from the module cache.
+func TestGoInstallWorksFromAGitRepositoryAndKnowsItsVersion(t *testing.T) {
 	t.Parallel()
 	const version = "v1.2.3"
 	dir := t.TempDir()
-	versions := filepath.Join(dir, "proxy", module, "@v")
-	if err := os.MkdirAll(versions, 0o755); err != nil {
-		t.Fatal(err)
+	repository := dir + "/podplumb.git"
+	run(t, dir, "git", "init", "--quiet", "--bare", repository)
+	for _, command := range [][]string{{"add", "--all"}, {"commit", "--quiet", "--message", version}, {"tag", version}} {
+		run(t, root, append([]string{"git", "--git-dir", repository, "--work-tree", ".", "-c", "user.name=test", "-c", "user.email=test@example.com"}, command...)...)
 	}
-	for name, content := range map[string][]byte{
-		"list":            []byte(version),
-		version + ".info": []byte(`{"Version": "` + version + `"}`),
-		version + ".mod":  must(os.ReadFile(root + "/go.mod")),
-		version + ".zip":  moduleZip(t, module+"@"+version),
-	} {
-		if err := os.WriteFile(filepath.Join(versions, name), content, 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
+	config := writeFile(t, dir, "gitconfig", "[url \"file://"+repository+"\"]\ninsteadOf = https://"+module+"\n")
 	settings := strings.Fields(run(t, root, "go", "env", "GOMODCACHE", "GOPROXY"))
-	run(t, dir, "GOPROXY=file://"+dir+"/proxy,file://"+settings[0]+"/cache/download,"+settings[1], "GOSUMDB=off",
+	run(t, dir, "GIT_CONFIG_GLOBAL="+config, "GOPRIVATE="+module, "GOPROXY=file://"+settings[0]+"/cache/download,"+settings[1], "GOSUMDB=off",
 		"GOMODCACHE="+dir+"/modules", "GOBIN="+dir, "CGO_ENABLED=0",
 		"go", "install", "-trimpath", "-modcacherw", "-ldflags=-s", module+"/cmd/podplumb@"+version)
 	if said := run(t, dir, "./podplumb", "version"); !strings.HasPrefix(said, "podplumb "+version+" ") {
 		t.Errorf("podplumb version says %q", said)
 	}
-}
-
-// moduleZip leaves out what a module proxy would: nested modules, and files that are not checked in.
-func moduleZip(t *testing.T, prefix string) []byte {
-	var data bytes.Buffer
-	archive := zip.NewWriter(&data)
-	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
-		}
-		if entry.IsDir() {
-			if _, err := os.Stat(filepath.Join(root, path, "go.mod")); err == nil || slices.Contains([]string{".git", "bin", "dist"}, path) {
-				return fs.SkipDir
-			}
-		} else if entry.Type().IsRegular() {
-			_, err = must(archive.Create(prefix + "/" + path)).Write(must(os.ReadFile(filepath.Join(root, path))))
-		}
-		return err
-	})
-	if err != nil || archive.Close() != nil {
-		t.Fatalf("packing the module: %v", err)
-	}
-	return data.Bytes()
+	expectInjects(t, dir, "./podplumb")
 }
 
 func TestTheCommandReferenceIsCurrent(t *testing.T) {

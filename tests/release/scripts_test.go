@@ -4,6 +4,7 @@ package release
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 )
@@ -21,7 +22,7 @@ func machineWith(t *testing.T, programs map[string]string) []string {
 }
 
 func TestADockerClientWithNoEngineIsNotChosen(t *testing.T) {
-	builder := `[ "$1" != info ] || exit $ENGINE; echo "chose ${0##*/}" >&2; exit 1`
+	builder := `[ "$1" != info ] || exit $ENGINE; [ "$1" != buildx ] || exit 0; echo "chose ${0##*/}" >&2; exit 1`
 	machine := machineWith(t, map[string]string{"docker": builder, "podman": "exit 1", "buildah": builder})
 	for engine, want := range map[string]string{"ENGINE=0": "chose docker", "ENGINE=1": "chose buildah"} {
 		if _, stderr, _ := try(root, append(machine, engine, "scripts/image")...); !strings.Contains(stderr, want) {
@@ -31,10 +32,33 @@ func TestADockerClientWithNoEngineIsNotChosen(t *testing.T) {
 }
 
 func TestAFailedPullIsAnErrorThatSaysSo(t *testing.T) {
-	machine := machineWith(t, map[string]string{"docker": `[ "$1" = info ] || { echo "no route to the registry" >&2; exit 1; }`})
+	machine := machineWith(t, map[string]string{"docker": `[ "$1" = info ] || [ "$1" = buildx ] || { echo "no route to the registry" >&2; exit 1; }`})
 	_, stderr, err := try(root, append(machine, "GO_IMAGE=registry.example.com/golang:1", "scripts/image")...)
 	if err == nil || !strings.Contains(stderr, "no route to the registry\nimage: docker could not pull registry.example.com/golang:1") {
 		t.Errorf("got %v, %s", err, stderr)
+	}
+}
+
+func TestADockerWithoutBuildxIsToldWhatToInstall(t *testing.T) {
+	machine := machineWith(t, map[string]string{"docker": `[ "$1" != buildx ]`})
+	if _, stderr, err := try(root, append(machine, "scripts/image")...); err == nil || !strings.Contains(stderr, "install the package docker-buildx") {
+		t.Errorf("got %v, %s", err, stderr)
+	}
+}
+
+// macOS has bash 3.2, no flock or sha256sum, and no long options in its basic programs.
+func TestTheImageNeedsNothingOfGNUs(t *testing.T) {
+	programs := map[string]string{
+		"docker": `[ "$1" != save ] || echo image >"$3"`, "uname": `[ "$1" = -m ] && echo arm64 || echo Darwin`,
+		"flock": "exit 127", "sha256sum": "exit 127", "tar": "exit 127", "apt-get": "exit 127",
+	}
+	for _, name := range []string{"rm", "mv", "mkdir", "mktemp", "sed", "dirname"} {
+		programs[name] = `case " $*" in *" --"*) echo "illegal option" >&2; exit 64;; esac; exec ` + must(exec.LookPath(name)) + ` "$@"`
+	}
+	dist := t.TempDir()
+	stdout, stderr, err := try(root, append(machineWith(t, programs), "BASH_COMPAT=32", "DIST="+dist, "scripts/image")...)
+	if err != nil || stderr != "" || !strings.Contains(stdout, "Built") || string(must(os.ReadFile(dist+"/podplumb.tar"))) != "image\n" {
+		t.Errorf("got %v, %s%s", err, stdout, stderr)
 	}
 }
 

@@ -19,7 +19,7 @@ func (r *reader) routes(value string) {
 // route reads [TYPE] DESTINATION [via IP] [dev NAME] [optional].
 func (r *reader) route(line int, text string) (route profile.Route, ok bool) {
 	fields := strings.Fields(text)
-	if len(fields) > 1 && new(profile.RouteType).UnmarshalText([]byte(fields[0])) == nil {
+	if len(fields) > 1 && keyword(fields[1]) != "via" && new(profile.RouteType).UnmarshalText([]byte(fields[0])) == nil {
 		route.Type = profile.RouteType(keyword(fields[0]))
 		fields = fields[1:]
 	}

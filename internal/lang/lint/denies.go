@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/podplumb/podplumb/internal/lang/finding"
 	"github.com/podplumb/podplumb/internal/lang/matchset"
@@ -26,8 +27,10 @@ func nameserversAt(what string, addresses ...profile.Address) (servers []nameser
 
 var (
 	// Common installers put the cluster's DNS at the tenth address of their range for Services.
-	usualNameservers = nameserversAt("where many clusters have their DNS",
-		cidrs("10.96.0.10/32", "10.0.0.10/32", "10.43.0.10/32", "10.100.0.10/32", "172.20.0.10/32", "172.30.0.10/32")...)
+	usualNameservers = sync.OnceValue(func() []nameserver {
+		return nameserversAt("where many clusters have their DNS",
+			cidrs("10.96.0.10/32", "10.0.0.10/32", "10.43.0.10/32", "10.100.0.10/32", "172.20.0.10/32", "172.30.0.10/32")...)
+	})
 	podNameservers = nameserversAt("the pod's DNS", profile.Address{Variable: profile.Nameservers})
 )
 
@@ -51,7 +54,7 @@ func (l *linter) deniedDNS(spec *profile.Spec, nameservers []netip.Addr) {
 		servers = append(servers, nameserversAt("the nameserver", profile.Address{Prefix: netip.PrefixFrom(addr, addr.BitLen())})...)
 	}
 	if len(servers) == 0 {
-		servers = usualNameservers
+		servers = usualNameservers()
 	}
 	servers = slices.Concat(servers, podNameservers)
 	for i, rule := range spec.Filter.Egress.Rules {

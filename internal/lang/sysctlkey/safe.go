@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"sync"
 
 	"github.com/pkg/errors"
 )
@@ -16,11 +17,11 @@ const Oldest Release = 29
 
 func (r Release) String() string { return fmt.Sprintf("1.%d", max(r, Oldest)) }
 
-var releaseForm = regexp.MustCompile(`^v?1\.(\d{1,4})([.+-].*)?$`)
+var releaseForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v?1\.(\d{1,4})([.+-].*)?$`) })
 
 // ParseRelease reads 1.34, v1.34 or a kubelet's whole version.
 func ParseRelease(text string) (Release, error) {
-	found := releaseForm.FindStringSubmatch(text)
+	found := releaseForm().FindStringSubmatch(text)
 	if found == nil {
 		return 0, errors.Errorf("%q is not a version of Kubernetes: write it like 1.34", text)
 	}

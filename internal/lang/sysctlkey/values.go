@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // ValueError is a value that is not of its key's form.
@@ -92,13 +93,13 @@ func between(least, most int64) form {
 }
 
 // The kernel reads a number as C does: in hexadecimal after 0x, and in octal after 0.
-var cNumber = regexp.MustCompile(`^-?(0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*)$`)
+var cNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^-?(0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*)$`) })
 
 func (n numbers) check(value string) *ValueError {
 	words := strings.Fields(value)
 	for _, word := range words[:min(len(words), n.count)] {
 		number, _ := new(big.Int).SetString(word, 0)
-		if !cNumber.MatchString(word) || number.BitLen() > 64 {
+		if !cNumber().MatchString(word) || number.BitLen() > 64 {
 			return &ValueError{Want: n.want}
 		}
 		if n.most != 0 && (!number.IsInt64() || number.Int64() < n.least || number.Int64() > n.most) {
@@ -141,5 +142,5 @@ func rangeList(most int64, want string) form {
 func isRange(first, last string, most int64) bool {
 	from, fromErr := strconv.ParseInt(first, 0, 64)
 	to, toErr := strconv.ParseInt(last, 0, 64)
-	return cNumber.MatchString(first) && cNumber.MatchString(last) && fromErr == nil && toErr == nil && from <= to && to <= most
+	return cNumber().MatchString(first) && cNumber().MatchString(last) && fromErr == nil && toErr == nil && from <= to && to <= most
 }

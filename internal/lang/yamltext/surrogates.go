@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"sync"
 	"unicode/utf16"
 )
 
 var (
-	jsonString = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"`)
-	jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\.`)
+	jsonString = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"`) })
+	jsonEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\.`) })
 )
 
 // joinSurrogates rewrites the one escape of JSON's that YAML lacks, with which Python and
@@ -19,8 +20,8 @@ func joinSurrogates(text []byte) []byte {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) || !bytes.Contains(text, []byte(`\ud`)) && !bytes.Contains(text, []byte(`\uD`)) {
 		return text
 	}
-	return jsonString.ReplaceAllFunc(text, func(quoted []byte) []byte {
-		joined := jsonEscape.ReplaceAllFunc(quoted, func(escape []byte) []byte {
+	return jsonString().ReplaceAllFunc(text, func(quoted []byte) []byte {
+		joined := jsonEscape().ReplaceAllFunc(quoted, func(escape []byte) []byte {
 			if len(escape) < len(`\ud800\udc00`) {
 				return escape
 			}

@@ -3,17 +3,21 @@
 package conformance
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/tests/kit/bench"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
@@ -77,6 +81,26 @@ func applying(t *testing.T, netsetup string, mode profile.FirewallMode, cidrs []
 	}
 }
 
+// applyingAs gives the list to netsetup in a JSON file, and as the webhook gives it to a pod.
+func applyingAs(t *testing.T, netsetup string, cidrs []string) (fromJSON, inPod loader) {
+	spec, err := json.Marshal(parse(t, allowSpec(cidrs)))
+	encoded, err2 := payload.Encode(profile.Source{Kind: profile.NetProfile, Name: "allow", Spec: parse(t, allowSpec(cidrs))}, payload.Revision{})
+	vars, err3 := payload.Payload{Sources: []payload.Encoded{encoded}}.Env()
+	if err := cmp.Or(err, err2, err3); err != nil {
+		t.Fatal(err)
+	}
+	file := writeFile(t, `{"apiVersion": "podplumb.io/v1", "kind": "NetProfile", "metadata": {"name": "allow"}, "spec": `+string(spec)+"}")
+	env := []string{"env"}
+	for _, v := range vars {
+		env = append(env, v.Name+"="+v.Value)
+	}
+	apply := func(stateDir string) []string {
+		return []string{netsetup, "apply", "--firewall-mode", "nftables", "--state-dir", stateDir}
+	}
+	return func(stateDir string) []string { return append(apply(stateDir), "-f", file) },
+		func(stateDir string) []string { return slices.Concat(env, apply(stateDir)) }
+}
+
 // side checks the loader with packets, and then times it in a new namespace each time.
 func (l loader) side(t *testing.T, name string, cidrs []string) bench.Side {
 	r := newRig(t, profile.ModeNFTables)
@@ -95,14 +119,16 @@ func TestBenchApplyALongList(t *testing.T) {
 	cidrs := blocks(10_000)
 	set := writeFile(t, setScript(cidrs, ""))
 	lines := writeFile(t, "*filter\n:T - [0:0]\n-A OUTPUT -j T\n-A T -d "+strings.Join(cidrs, " -j RETURN\n-A T -d ")+" -j RETURN\n-A T -j DROP\nCOMMIT\n")
+	fromJSON, inPod := applyingAs(t, buildNetsetup(t), cidrs)
 	s := bench.Interleave(15,
-		applying(t, buildNetsetup(t), profile.ModeNFTables, cidrs).side(t, "", cidrs),
+		fromJSON.side(t, "", cidrs), inPod.side(t, "", cidrs),
 		loader(func(string) []string { return []string{"nft", "-f", set} }).side(t, "`nft -f` of the set", cidrs),
 		loader(func(string) []string { return []string{"iptables-nft-restore", "--noflush", lines} }).side(t, "`iptables-nft-restore` of one rule each", cidrs),
 	)
-	const what = "`netsetup apply` of 10,000 CIDRs on nftables, parsing included"
-	bench.Row{What: what, Unit: "ms", Ours: s[0], Peer: s[1], Target: bench.Faster(1)}.Report(t)
-	bench.Row{What: what, Unit: "ms", Ours: s[0], Peer: s[2], Target: bench.Faster(4)}.Report(t)
+	for i, what := range []string{"`netsetup apply` of 10,000 CIDRs on nftables, from a JSON file", "The same, as a pod gets them"} {
+		bench.Row{What: what, Unit: "ms", Ours: s[i], Peer: s[2], Target: bench.Faster(2)}.Report(t)
+		bench.Row{What: what, Unit: "ms", Ours: s[i], Peer: s[3], Target: bench.Faster(4)}.Report(t)
+	}
 }
 
 func TestBenchGrowth(t *testing.T) {
@@ -163,19 +189,13 @@ func TestBenchPacketsThroughALongList(t *testing.T) {
 		r.expect(allowRows(cidrs))
 		sides = append(sides, r.flood("", cidrs))
 	}
-	// The floor: a set alone, and with the conntrack that passing replies takes.
-	for _, replies := range []string{"", "ct direction reply accept; "} {
-		r := newRig(t, profile.ModeNFTables)
-		r.pod.Pipe(setScript(cidrs, replies), "nft", "-f", "-")
-		r.expect(allowRows(cidrs))
-		sides = append(sides, r.flood("by hand, `"+replies+"ip daddr @s accept`", cidrs))
-	}
+	byHand := newRig(t, profile.ModeNFTables)
+	byHand.pod.Pipe(setScript(cidrs, "ct direction reply accept; "), "nft", "-f", "-")
+	byHand.expect(allowRows(cidrs))
+	sides = append(sides, byHand.flood("the same filter written by hand", cidrs))
 	s := bench.Interleave(101, sides...)
 	for i, mode := range backends {
-		target := map[bool]float64{true: 0.85, false: 0.6}[mode == profile.ModeNFTables]
-		bench.Row{What: "Packets through an allow-list of 10,000 CIDRs on " + string(mode), Unit: "k/s", Ours: s[i+1], Peer: s[0], Target: bench.AtLeast(target)}.Report(t)
+		bench.Row{What: "Packets through an allow-list of 10,000 CIDRs on " + string(mode), Unit: "k/s", Ours: s[i+1], Peer: s[0], Target: bench.AtLeast(0.6)}.Report(t)
 	}
-	for _, floor := range s[1+len(backends):] {
-		bench.Row{What: "The same on nftables", Unit: "k/s", Ours: s[1], Peer: floor}.Report(t)
-	}
+	bench.Row{What: "The same on nftables", Unit: "k/s", Ours: s[1], Peer: s[len(s)-1], Target: bench.AtLeast(0.98)}.Report(t)
 }

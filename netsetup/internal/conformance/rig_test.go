@@ -64,7 +64,7 @@ func newRig(t *testing.T, mode profile.FirewallMode) *rig {
 		route add default via fd00::a08:2 table 8; -6 rule add fwmark %[1]d table 8`, tunnelMark))
 	r.pod.Intercept(proxyPort)
 	for _, family := range []string{"-4", "-6"} {
-		r.pod.Pipe(fmt.Sprintf("route add local default dev lo table 9\nrule add fwmark %d table 9\n", proxyMark), "ip", family, "-batch", "-")
+		r.pod.Pipe(fmt.Sprintf("route add local default dev lo table 7\nrule add fwmark %d table 7\n", proxyMark), "ip", family, "-batch", "-")
 	}
 
 	r.hosts["lan"].Address("lo", dual("10.64.8.8/32")...) // the wan has it too

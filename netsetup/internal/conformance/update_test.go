@@ -170,7 +170,7 @@ func TestRenderedTextLoadsToTheSameEffect(t *testing.T) {
 				} else {
 					for _, program := range r.programs("-restore") {
 						// A table that the text leaves out must not keep the last one's rules.
-						r.pod.Pipe("*filter\nCOMMIT\n*mangle\nCOMMIT\n*nat\nCOMMIT\n"+text, "env", "XTABLES_LOCKFILE="+r.stateDir+"/xtables.lock", program)
+						r.pod.Pipe("*raw\nCOMMIT\n*filter\nCOMMIT\n*mangle\nCOMMIT\n*nat\nCOMMIT\n"+text, "env", "XTABLES_LOCKFILE="+r.stateDir+"/xtables.lock", program)
 					}
 				}
 				r.expect(c.rows)

@@ -101,7 +101,7 @@ func TestEachRouteTellsRefusalsFromWarningsAndRetries(t *testing.T) {
 
 		{"/required CREATE just-locked", plain, "patched []"},
 		{"/required CREATE cut-off", plain, "429 connection refused"},
-		{"/final CREATE just-locked", plain, "403 this namespace requires a profile"},
+		{"/final CREATE just-locked", plain, "403 the pod is under a required profile"},
 		{"/final CREATE locked", "{spec: {containers: [{name: app, securityContext: {capabilities: {drop: [ALL]}}}]}}", "429 the pod differs at spec.initContainers"},
 		{"/final CREATE cut-off", plain, "429 connection refused"},
 

@@ -29,6 +29,9 @@ type Policy struct {
 type Trusted struct{ Name, Image string }
 
 func (p *Policy) trusts(name, image string) bool {
+	if len(p.Trusted) == 0 {
+		return false
+	}
 	repository, _ := splitImage(image)
 	return slices.Contains(p.Trusted, Trusted{name, image}) || slices.Contains(p.Trusted, Trusted{name, repository})
 }

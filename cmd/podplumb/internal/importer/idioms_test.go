@@ -35,9 +35,9 @@ func TestTheIdiomsOfRealScriptsAreFollowed(t *testing.T) {
 func TestTheRestOfTheLanguageIsImported(t *testing.T) {
 	const mangle = "iptables -t mangle -A "
 	expect(t, false, false, map[string]string{
-		mangle + "PREROUTING -p tcp -j TPROXY --on-port 9 --on-ip 127.0.0.1 --tproxy-mark 1/1":             `{action: tproxy, target: "127.0.0.1:9", setMark: "0x1/0x1", proto: [tcp]}`,
+		mangle + "PREROUTING -p tcp -j TPROXY --on-port 9 --on-ip 127.0.0.1 --tproxy-mark 1/1":             `{action: tproxy, target: "127.0.0.1:9", setMark: 0x1/0x1, proto: [tcp]}`,
 		mangle + "PREROUTING -m socket --transparent -j MARK --set-mark 1":                                 "socket: true",
-		mangle + "OUTPUT -m connmark --mark 7 -j CONNMARK --restore-mark --nfmask 0xff --ctmask 0xff":      `restore: "0xff"`,
+		mangle + "OUTPUT -m connmark --mark 7 -j CONNMARK --restore-mark --nfmask 0xff --ctmask 0xff":      "restore: 0xff",
 		mangle + "POSTROUTING -m mark --mark 7 -j CONNMARK --save-mark":                                    "save: true",
 		"iptables -t raw -A OUTPUT -p udp -j CT --zone 2":                                                  "{zone: 2,",
 		"iptables -t raw -A PREROUTING -p udp -j NOTRACK":                                                  "{untracked: true,",

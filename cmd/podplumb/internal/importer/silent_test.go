@@ -155,7 +155,7 @@ func TestALostDenyIsToldApartFromOtherLosses(t *testing.T) {
 	expect(t, true, true, lost)
 	expect(t, true, false, map[string]string{
 		killSwitch + "iptables -I OUTPUT -d $X -j ACCEPT":                      killSwitchRule,
-		killSwitch + "iptables -I OUTPUT -m limit -j LOG --log-prefix DROP":    killSwitchRule,
+		killSwitch + "iptables -I OUTPUT -m limit --limit 1/s -j ACCEPT":       killSwitchRule,
 		set + "iptables -A OUTPUT -m set --match-set s dst -j ACCEPT":          "10.0.0.0/8",
 		"iptables -t nat -A OUTPUT -d $X -j RETURN":                            "left out",
 		"ip route del default; ip route add default via 10.0.0.1":              "{to: 0.0.0.0/0, via: 10.0.0.1}",

@@ -72,7 +72,7 @@ const longList = 8
 func layOut(node *yaml.Node, path, key string, comments map[string]string) (long bool) {
 	node.Style = 0
 	if node.Kind == yaml.ScalarNode {
-		if slices.Contains([]string{"ports", "sourcePorts", "uid", "gid", "table", "clamp"}, key) {
+		if slices.Contains([]string{"ports", "sourcePorts", "uid", "gid", "table", "clamp", "save", "restore"}, key) {
 			node.Tag = "" // a number needs no quotes here
 		} else if node.Tag == "!!str" && (yamltext.IsBoolean(node) || strings.Contains(node.Value, ":")) {
 			node.Style = yaml.DoubleQuotedStyle

@@ -3,6 +3,7 @@ package iptables
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/podplumb/podplumb/netsetup/internal/kmod"
 	"github.com/podplumb/podplumb/netsetup/internal/ruleset"
@@ -10,13 +11,15 @@ import (
 
 var (
 	// lacksModule is what the programs say when the kernel lacks a match, a target, a table or a type of chain.
-	lacksModule = regexp.MustCompile(`missing kernel module|Couldn't load (match|target)|initialize (ip6?tables )?table|CHAIN_(ADD|UPDATE) failed \((No such file|.*not supported)`)
-	usesModule  = regexp.MustCompile(`(?m)^\*(\w+)$| -m (\w+)| -j ([A-Z]+)(?: |$)`)
+	lacksModule = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`missing kernel module|Couldn't load (match|target)|initialize (ip6?tables )?table|CHAIN_(ADD|UPDATE) failed \((No such file|.*not supported)`)
+	})
+	usesModule = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\*(\w+)$| -m (\w+)| -j ([A-Z]+)(?: |$)`) })
 )
 
 // explainMissingModules names all the modules that the inputs need at once, since a program stops at the first.
 func (v Variant) explainMissingModules(err error, inputs map[ruleset.Family]string) error {
-	if err == nil || !lacksModule.MatchString(err.Error()) {
+	if err == nil || !lacksModule().MatchString(err.Error()) {
 		return err
 	}
 	var needed []string
@@ -35,7 +38,7 @@ func (v Variant) modules(family ruleset.Family, input string) (modules []string)
 	if v == NFT {
 		modules = append(modules, "nft_compat")
 	}
-	for _, found := range usesModule.FindAllStringSubmatch(input, -1) {
+	for _, found := range usesModule().FindAllStringSubmatch(input, -1) {
 		switch table, extension := found[1], found[2]+found[3]; {
 		case table != "" && v == Legacy:
 			modules = append(modules, ip+"table_"+table)

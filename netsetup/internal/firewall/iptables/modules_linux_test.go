@@ -29,7 +29,7 @@ func TestAMissingModuleIsToldFromOtherFailures(t *testing.T) {
 		"line 40: CHAIN_ADD failed (No such file or directory): chain POSTROUTING":                 true,
 		"line 4: CHAIN_DEL failed (Device or resource busy): chain PODPLUMB-EGRESS":                false,
 	} {
-		if lacksModule.MatchString(said) != want {
+		if lacksModule().MatchString(said) != want {
 			t.Errorf("%q: want %t", said, want)
 		}
 	}

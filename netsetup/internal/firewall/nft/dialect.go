@@ -201,10 +201,15 @@ func writeAction(line chains.Line) string {
 }
 
 func writeProxy(line chains.Line) string {
-	text := "tproxy to :" + line.Action.Target()
-	if line.Action.Addr.IsValid() {
-		text = fmt.Sprintf("tproxy %s to %s", ipWord(line.Family), line.Action.Target())
+	text := "tproxy "
+	if line.Family != ruleset.Both {
+		text += ipWord(line.Family) + " "
 	}
+	text += "to "
+	if !line.Action.Addr.IsValid() {
+		text += ":"
+	}
+	text += line.Action.Target()
 	if line.Action.Mark.Mask != 0 {
 		text += " " + writeSetMark("meta mark", line.Action.Mark)
 	}

@@ -15,12 +15,12 @@ import (
 )
 
 // standIns are the only commands of the tests' scripts that are not bash's own. They are functions, and PATH is empty.
-// "record ID WORD..." stands for a command that is imported, and "grep N" for a question about the world: bit N of WORLD.
+// "record ID WORD..." stands for a command that is imported, and "lsmod N" for a question about the world: bit N of WORLD.
 const standIns = `
 record() { local IFS='|'; printf '%s\n' "${*//$'\n'/ }" >&9; return 0; }
-grep() { return $(( WORLD >> $1 & 1 )); }
+lsmod() { return $(( WORLD >> $1 & 1 )); }
 sh() { "$BASH" "$@"; }
-export -f record grep sh
+export -f record lsmod sh
 `
 
 // recorder is a Host that knows only record.
@@ -172,21 +172,21 @@ func TestTheShellsCornersAreFollowedExactly(t *testing.T) {
 
 func TestWhatTheTextDoesNotDecideIsNeverSure(t *testing.T) {
 	for _, script := range []string{
-		`f() { grep 0 && return 0; return 1; }; f || record 1`,
-		`grep 0 || exit 0; record 1`,
-		`(grep 0 || exit 1; record 1); true`,
-		`(set -e; grep 0; record 1); true`,
-		`for i in 1 2; do grep 0 && continue; record 1; done`,
+		`f() { lsmod 0 && return 0; return 1; }; f || record 1`,
+		`lsmod 0 || exit 0; record 1`,
+		`(lsmod 0 || exit 1; record 1); true`,
+		`(set -e; lsmod 0; record 1); true`,
+		`for i in 1 2; do lsmod 0 && continue; record 1; done`,
 		`X=1; for i in $OUTSIDE; do [ $X = 2 ] && record 1; X=2; done`,
 		`f() { record 1 $2; }; f $OUTSIDE b`,
-		`set -- a b; grep 0 && shift; record 1 $1`,
-		`X=; grep 0 && : ${X:=1}; record 1 $X`,
-		`grep 0 && f() { record 1; }; f`,
+		`set -- a b; lsmod 0 && shift; record 1 $1`,
+		`X=; lsmod 0 && : ${X:=1}; record 1 $X`,
+		`lsmod 0 && f() { record 1; }; f`,
 		`X=1; sh -c 'record 1 $X'`,
 		`X=ab; record 1 ${X/#a/c}`,
 		`X=1+2; record 1 $((X))`,
 		`IFS=,; X=a,,b; record 1 $X`,
-		`printf 'a\nb\n' | { grep 0; read -r x; record 1 "$x"; }`,
+		`printf 'a\nb\n' | { lsmod 0; read -r x; record 1 "$x"; }`,
 		`record 1 /etc/*`,
 		`IP=$(hostname -i); [[ $IP == *:* ]] || record 1`,
 		`IP=$(hostname -i); record 1 ${IP##*.}`,

@@ -41,7 +41,7 @@ func (g *generator) variable() string { return g.pick("A", "B", "C") }
 func (g *generator) word() string {
 	v := g.variable()
 	if g.asksWorld && g.IntN(12) == 0 {
-		return g.pick("$OUTSIDE", `"$OUTSIDE"`, `"$(grep 1 && echo a)"`, `${OUTSIDE:+x}`)
+		return g.pick("$OUTSIDE", `"$OUTSIDE"`, `"$(lsmod 1 && echo a)"`, `${OUTSIDE:+x}`)
 	}
 	return g.pick("a", "b", "1", `""`, "'a b'", `a\ b`, "a,b", "$"+v, `"$`+v+`"`, `"x$`+v+`"`, "$1", `"$2"`, "$#", `"$@"`, `"$*"`, `"x$@"`, "$*",
 		"${"+v+":-d}", "${"+v+"-d}", `"${`+v+`:+y z}"`, "${"+v+`:-"d e"}`, "${"+v+":=z}", "${#"+v+"}", "${"+v+"#?}", "${"+v+"%% *}", "${"+v+"/a/b}",
@@ -72,7 +72,7 @@ func (g *generator) doubleBrackets(depth int) string {
 
 func (g *generator) condition() string {
 	if g.asksWorld && g.IntN(3) == 0 {
-		return g.pick("", "! ") + fmt.Sprint("grep ", g.IntN(3))
+		return g.pick("", "! ") + fmt.Sprint("lsmod ", g.IntN(3))
 	}
 	return g.pick("", "", "! ") + g.oneOf(
 		func() string { return "[[ " + g.doubleBrackets(3) + " ]]" },
