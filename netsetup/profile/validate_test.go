@@ -98,6 +98,29 @@ func TestEachMistakeGetsOneErrorWithItsPathAndFix(t *testing.T) {
 		"routeRules: [{mark: 1}]":                                                   "spec.routeRules[0].table: is missing",
 		"routeRules: [{from: [], table: 1}]":                                        "spec.routeRules[0].from: is empty",
 		"routeRules: [{table: 1, priority: 40000}]":                                 "comes after the kernel's rule",
+
+		"dnat: {outbound: [{action: tproxy, proto: [tcp], target: 80}]}": "tproxy does not belong in this list",
+		"dnat: {inbound: [{action: tproxy, proto: [sctp], target: 80}]}": "tproxy takes only TCP and UDP",
+		"dnat: {inbound: [{action: tproxy, proto: [tcp]}]}":              "tproxy needs the port",
+		"dnat: {inbound: [{action: skip, setMark: 1}]}":                  "is only for the action tproxy",
+		"snat: [{action: netmap}]":                                       "netmap needs a CIDR",
+		"marks: {outbound: [{set: 1, socket: true}]}":                    "outbound[0].socket: cannot work in this list",
+		"conntrack: {inbound: [{zone: 1, untracked: true}]}":             "give one of the two",
+		"conntrack: {inbound: [{zone: 1, state: [new]}]}":                "inbound[0].state: cannot work in this list",
+		"conntrack: {outbound: [{zone: 1, connMark: [1]}]}":              "outbound[0].connMark: cannot work in this list",
+
+		"links: [{name: a, master: a}]":                        "a is not a bridge for this link",
+		"links: [{name: a, type: tun, master: br0}]":           "cannot be a bridge's port",
+		"links: [{name: a, type: tun, announce: true}]":        "has no neighbours to tell",
+		"links: [{name: a, offloads: {'t x': true}}]":          "is not an offload",
+		"links: [{name: a, shape: {except: [10.0.0.1]}}]":      "give it a rate, a delay or both",
+		"links: [{name: a, shape: {rate: fast}}]":              "is not a rate",
+		"links: [{name: a, shape: {delay: 50}}]":               "write it with its unit",
+		"links: [{name: a, shape: {delay: 1ms, jitter: 2ms}}]": "is more than the delay",
+		"routes: [{to: 0.0.0.0/0, type: local}]":               "none could leave the pod",
+		"routes: [{to: 10.0.0.0/8, dev: a, mtu: 60}]":          "routes[0].mtu: 60 is too small",
+		"routeRules: [{table: 1, not: true}]":                  "and so selects none",
+		"routeRules: [{table: 1, suppressPrefixLength: 128}]":  "use 0 to 127",
 	} {
 		_, err := ParseSpec([]byte("{" + text + "}"))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {

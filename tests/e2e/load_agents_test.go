@@ -29,14 +29,17 @@ import (
 
 const loadAgents = 5000
 
-// connectAgents makes pods that no scheduler takes, and plays their agents until the test ends.
+// connectAgents makes pods on a node that has no kubelet, and plays their agents until the test ends.
 func (l loadTarget) connectAgents(t *testing.T, ns *testcluster.Namespace) {
+	const node = "simulated"
+	l.cluster.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: "+node+"}}").OK()
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i := range loadAgents {
 		group.Go(func() error {
 			pod := testcluster.AppPod(fmt.Sprint("agent-", i), "podplumb.io/profile", fmt.Sprint("load-", i%loadProfiles), "podplumb.io/reconcile", "true")
-			pod.Spec.SchedulerName = "none"
+			pod.Spec.NodeName = node
+			pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 			pod, err := ns.Create(pod)
 			if err != nil {
 				return err

@@ -47,6 +47,10 @@ func TestBenchLoad(t *testing.T) {
 	install.Scale(t, 1)
 	replica := newLoadTarget(t, cluster, install, ns)
 	replica.reportMemory(t, "A replica's peak memory, with 5,000 profiles")
+	testcluster.Eventually(t, "the Service to lead to the replica", func() error {
+		_, _, err := ns.DryRun(optedInPod("first"))
+		return err
+	})
 	replica.connectAgents(t, ns)
 	replica.reportMemory(t, "The same with 5,000 agents too")
 
