@@ -9,7 +9,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/podplumb/podplumb/netsetup/profile"
 	"github.com/podplumb/podplumb/webhook"
 )
 
@@ -42,14 +41,7 @@ func TestTheAnnotationPagesExamplesDoWhatItSays(t *testing.T) {
 	}
 }
 
-func TestTheSecurityPagesExamplesDoWhatItSays(t *testing.T) {
-	required := must(profile.Parse("security.md", []byte(blocks("security.md", "yaml")[0])))[0].Source
-	required.Required = true
-	got, err := settings.Inject([]byte(`{"spec":{"containers":[{"name":"app"}]}}`), "tenant", []profile.Source{required})
-	if err != nil || !strings.Contains(string(got.Patch), "podplumb-agent") {
-		t.Errorf("got %s, %v", got.Patch, err)
-	}
-
+func TestTheSecurityPagesCommandLimitsTheNamespaces(t *testing.T) {
 	command := strings.NewReplacer("podplumb install", "", "REF", "podplumb:1", "'", "").Replace(blocks("security.md", "sh")[0])
 	limited := must(parseSettings(strings.Fields(command)...))
 	forwarding := []byte(`{"metadata":{"annotations":{"podplumb.io/forwarding":"true"}},"spec":{"containers":[{"name":"app"}]}}`)

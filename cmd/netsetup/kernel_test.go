@@ -47,42 +47,37 @@ var (
 	prompt       = regexp.MustCompile(`(?m)^[#$] (.*)\n`)
 )
 
-// TestThePagesSessionsRunAsShown runs each page's console blocks in one shell.
-// Each line of output that a page shows must be printed, in order; … stands for any text.
-func TestThePagesSessionsRunAsShown(t *testing.T) {
+// TestThePagesSessionRunsAsShown runs the page's console blocks in one shell.
+// Each line of output that it shows must be printed, in order; … stands for any text.
+func TestThePagesSessionRunsAsShown(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"netsetup.md", "agent.md"} {
-		t.Run(page, func(t *testing.T) {
-			t.Parallel()
-			text, err := os.ReadFile("../../docs/" + page)
-			if err != nil {
-				t.Fatal(err)
-			}
-			script, shown := "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n", ""
-			for _, block := range consoleBlock.FindAllStringSubmatch(string(text), -1) {
-				for _, command := range prompt.FindAllStringSubmatch(block[1], -1) {
-					script += command[1] + "\n"
-				}
-				shown += prompt.ReplaceAllString(block[1], "")
-			}
-			if err := isolate(); err != nil || shown == "" {
-				t.Fatalf("%v; the page shows %q", err, shown)
-			}
-			shell := exec.CommandContext(t.Context(), "bash", "-ec", script)
-			shell.Dir = "../.."
-			output, err := shell.CombinedOutput()
-			if err != nil {
-				t.Fatalf("%v\n%s", err, output)
-			}
-			rest := string(output)
-			for line := range strings.Lines(shown) {
-				pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(strings.Fields(line), " ")), " ", " +")
-				found := regexp.MustCompile(`(?m)^` + strings.ReplaceAll(pattern, "…", ".*") + ` *$`).FindStringIndex(rest)
-				if found == nil {
-					t.Fatalf("the page shows %q, but the commands print:\n%s", line, output)
-				}
-				rest = rest[found[1]:]
-			}
-		})
+	text, err := os.ReadFile("../../docs/netsetup.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	script, shown := "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n", ""
+	for _, block := range consoleBlock.FindAllStringSubmatch(string(text), -1) {
+		for _, command := range prompt.FindAllStringSubmatch(block[1], -1) {
+			script += command[1] + "\n"
+		}
+		shown += prompt.ReplaceAllString(block[1], "")
+	}
+	if err := isolate(); err != nil || shown == "" {
+		t.Fatalf("%v; the page shows %q", err, shown)
+	}
+	shell := exec.CommandContext(t.Context(), "bash", "-ec", script)
+	shell.Dir = "../.."
+	output, err := shell.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	rest := string(output)
+	for line := range strings.Lines(shown) {
+		pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(strings.Fields(line), " ")), " ", " +")
+		found := regexp.MustCompile(`(?m)^` + strings.ReplaceAll(pattern, "…", ".*") + ` *$`).FindStringIndex(rest)
+		if found == nil {
+			t.Fatalf("the page shows %q, but the commands print:\n%s", line, output)
+		}
+		rest = rest[found[1]:]
 	}
 }

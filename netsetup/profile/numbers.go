@@ -132,8 +132,12 @@ func (c Clamp) String() string {
 // Table is the number of a routing table. Zero is one left out.
 type Table uint32
 
-// MainTable is the table that routes are in unless they name another. LocalTable comes first, and has the pod's own addresses.
-const MainTable, LocalTable Table = 254, 255
+const (
+	// MainTable is the table that routes are in unless they name another.
+	MainTable Table = 254
+	// LocalTable comes first, and has the pod's own addresses.
+	LocalTable Table = 255
+)
 
 // UnmarshalText reads a number, or "main".
 func (t *Table) UnmarshalText(text []byte) error {

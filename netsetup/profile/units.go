@@ -14,7 +14,10 @@ import (
 type Rate uint64
 
 // The least and the most that a link can be limited to.
-const MinRate, MaxRate Rate = 8e3, 1e12
+const (
+	MinRate Rate = 8e3
+	MaxRate Rate = 1e12
+)
 
 var rateUnits = []struct {
 	name string

@@ -63,7 +63,7 @@ func TestAuditLearnAndEnforce(t *testing.T) {
 		ns.Start(backend("db-0", "db"))
 		db := newService(t, cluster, ns, "db")
 
-		ns.Apply(strings.ReplaceAll(testcluster.DocsBlock(t, "denied.md", "mode: audit"), "example.com/runner:1", testcluster.AppImage)).OK()
+		ns.Apply(strings.ReplaceAll(testcluster.DocsBlock(t, "guides/lock-egress.md", "mode: audit"), "busybox, command: [sleep, infinity]", testcluster.AppImage)).OK()
 		pods := replicasOf(t, ns, "runner", 2)
 		cluster.Node.Await(t, "kube-proxy", probe.Targets(servicePort, db...)...)
 		wantDelivery(t, pods[0].Pod, kind)

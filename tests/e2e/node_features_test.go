@@ -146,13 +146,3 @@ func awaitRepair(t *testing.T, pod *testcluster.Pod, host *testcluster.Host) {
 	})
 	liveExpect(t, pod, host, livePortB)
 }
-
-func TestTheNodeDeliveryPagesPodRunsInARestrictedNamespace(t *testing.T) {
-	t.Parallel()
-	ns, host := cluster.ByNode(t).Namespace(t, enforceRestricted), cluster.Host(t)
-	ns.Apply(strings.Replace(testcluster.DocsBlock(t, "node.md", "kind: Pod"), "image: redis", "image: "+testcluster.AppImage, 1)).OK()
-	pod := ns.Ready("cache")
-	wantDelivery(t, pod.Pod, delivery.Node)
-	wantPhrases(t, "somaxconn", pod.Shell("cat /proc/sys/net/core/somaxconn"), "8192")
-	pod.Expect(probe.Refused, host.Targets()...)
-}

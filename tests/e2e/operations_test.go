@@ -31,27 +31,6 @@ func manualCommands(page string) (blocks []string) {
 	return blocks
 }
 
-// followTheREADME runs its podplumb commands. The app's image is not to be had, but its rules come first.
-func followTheREADME(t *testing.T, c *testcluster.Cluster, image string) {
-	page, dir := manualPage(t, "../README.md"), t.TempDir()
-	app := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(page)[1]
-	if err := os.WriteFile(filepath.Join(dir, "app.yaml"), []byte(app), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for _, block := range manualCommands(page) {
-		if strings.HasPrefix(block, "podplumb") {
-			cmd := c.Command(t, "bash", "-euo", "pipefail", "-c", `cd "$0"; `+block, dir)
-			cmd.Env = append(cmd.Env, "IMAGE="+image)
-			testcluster.Run(t, cmd).OK()
-		}
-	}
-	c.Kubectl(t, "wait", "pod/app", "--for=condition=Initialized", "--timeout=5m").OK()
-	if status := c.Podplumb(t, "status", "app").OK(); !strings.Contains(status, "net.core.somaxconn=4096") {
-		t.Errorf("the README's pod has the status\n%s", status)
-	}
-	c.Kubectl(t, "delete", "pod/app").OK()
-}
-
 // inventory lists every object but those that Kubernetes alone has written. Some of them, such as the node's Lease, come late.
 func inventory(t *testing.T, c *testcluster.Cluster) (objects []string) {
 	const columns = `jsonpath={range .items[*]}{.kind}/{.metadata.name} {.metadata.managedFields[*].manager}{"\n"}{end}`
@@ -78,7 +57,17 @@ func TestTheManualsCommandsRunAndLeaveNothingBehind(t *testing.T) {
 	image := c.Image(t)
 	before := inventory(t, c)
 
-	followTheREADME(t, c, image)
+	r := newReader(t, c)
+	followTheREADME(t, r)
+	r.follow(t, "guides/install.md")
+	t.Run("guides", func(t *testing.T) {
+		for _, guide := range []string{"tune", "lock-egress", "mandatory", "troubleshoot"} {
+			t.Run(guide, func(t *testing.T) {
+				t.Parallel()
+				r.follow(t, "guides/"+guide+".md")
+			})
+		}
+	})
 	operations := manualCommands(manualPage(t, "operations.md"))
 	healthy := slices.IndexFunc(operations, func(block string) bool { return strings.Contains(block, "podplumb doctor") })
 	for _, block := range slices.Insert(operations, healthy, manualCommands(manualPage(t, "certificates.md"))...) {

@@ -2,74 +2,100 @@
 package reference
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 )
 
 // PrintAndExit prints root and each command under it as Markdown, in place of running the program.
+// A flag that several commands take is described once, under the one that has the most flags.
 func PrintAndExit(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
-	if err := write(os.Stdout, root); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+	commands := runnable(root)
+	byFlags := slices.Clone(commands)
+	slices.SortStableFunc(byFlags, func(a, b *cobra.Command) int { return cmp.Compare(len(flagsOf(b)), len(flagsOf(a))) })
+	homes := map[string]*cobra.Command{}
+	for _, cmd := range byFlags {
+		for _, flag := range flagsOf(cmd) {
+			homes[identity(flag)] = cmp.Or(homes[identity(flag)], cmd)
+		}
+	}
+	for _, cmd := range commands {
+		fmt.Print(section(cmd, homes))
 	}
 	os.Exit(0)
 }
 
-// compact drops the headings of a page for each command, and joins the usage, examples and flags in one block.
-var compact = strings.NewReplacer(
-	"```\n\n### Examples\n\n```\n", "\nExamples:\n",
-	"```\n\n### Options\n\n```\n", "\nFlags:\n",
-	"```\n\n### Options inherited from parent commands\n\n```\n", "",
-	"### Synopsis\n\n", "",
-	"### SEE ALSO\n\n", "",
-	"\t - ", ": ",
-)
-
-func write(w io.Writer, cmd *cobra.Command) error {
-	cmd.DisableAutoGenTag = true // which holds the date
-	cmd.InitDefaultHelpFlag()
-	for _, name := range []string{"help", "v"} { // the page names these once
-		if flag := cmd.Flag(name); flag != nil {
-			flag.Hidden = true
+func runnable(parent *cobra.Command) (commands []*cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		switch {
+		case !cmd.IsAvailableCommand():
+		case cmd.HasSubCommands() && cmd.Name() != "completion": // whose subcommands are the shells
+			commands = append(commands, runnable(cmd)...)
+		default:
+			commands = append(commands, cmd)
 		}
 	}
-	// A help text indents its tables by two spaces, and Markdown keeps the columns only with four.
-	cmd.Long = strings.ReplaceAll(strings.TrimSpace(cmd.Long), "\n  ", "\n    ")
-	if cmd.Name() == "completion" { // whose subcommands are cobra's own, one for each shell
-		cmd.RemoveCommand(cmd.Commands()...)
-		cmd.Use += " bash|fish|powershell|zsh"
-		cmd.Long = ""
-		cmd.Run = func(*cobra.Command, []string) {} // cobra prints the usage only of a command that runs
-	}
-	var page strings.Builder
-	if err := doc.GenMarkdownCustom(cmd, &page, anchor); err != nil {
-		return err
-	}
-	text := page.String()
-	if !cmd.HasAvailableSubCommands() {
-		text, _, _ = strings.Cut(text, "### SEE ALSO") // which would list only its parent
-	}
-	if _, err := io.WriteString(w, compact.Replace(text)); err != nil {
-		return err
-	}
-	for _, sub := range cmd.Commands() {
-		if !sub.IsAvailableCommand() {
-			continue
-		}
-		if err := write(w, sub); err != nil {
-			return err
-		}
-	}
-	return nil
+	return commands
 }
 
-// anchor turns cobra's link to a command's own file, such as podplumb_trust_sync.md, into one to its heading.
-func anchor(file string) string {
-	return "#" + strings.ReplaceAll(strings.TrimSuffix(file, ".md"), "_", "-")
+func flagsOf(cmd *cobra.Command) (flags []*pflag.Flag) {
+	add := func(flag *pflag.Flag) {
+		if !flag.Hidden && flag.Name != "v" { // which the page names once
+			flags = append(flags, flag)
+		}
+	}
+	cmd.LocalFlags().VisitAll(add)
+	cmd.InheritedFlags().VisitAll(add)
+	return flags
+}
+
+func identity(flag *pflag.Flag) string { return flag.Name + " " + flag.Usage + " " + flag.DefValue }
+
+func section(cmd *cobra.Command, homes map[string]*cobra.Command) string {
+	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	shared := map[*cobra.Command][]string{}
+	var others []*cobra.Command
+	for _, flag := range flagsOf(cmd) {
+		home := homes[identity(flag)]
+		if home == cmd {
+			own.AddFlag(flag)
+			continue
+		}
+		if shared[home] == nil {
+			others = append(others, home)
+		}
+		shared[home] = append(shared[home], "`--"+flag.Name+"`")
+	}
+
+	text := "\n## " + cmd.CommandPath() + "\n\n" + cmd.Short + "."
+	for _, home := range others {
+		text += fmt.Sprintf(" It takes [`%s`](#%s)'s %s.", home.Name(), strings.ReplaceAll(home.CommandPath(), " ", "-"), summary(home, shared[home]))
+	}
+	if !own.HasFlags() {
+		return text + "\n"
+	}
+	return text + "\n\n```text\n" + own.FlagUsages() + "```\n"
+}
+
+// summary lists flags of home, or those that are missing from them if that is shorter.
+func summary(home *cobra.Command, names []string) string {
+	var missing []string
+	for _, flag := range flagsOf(home) {
+		if name := "`--" + flag.Name + "`"; !slices.Contains(names, name) {
+			missing = append(missing, name)
+		}
+	}
+	switch {
+	case len(missing) == 0:
+		return "flags"
+	case len(missing)+2 < len(names):
+		return "flags, except " + strings.Join(missing, ", ")
+	}
+	return strings.Join(names, ", ")
 }

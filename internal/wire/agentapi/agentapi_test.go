@@ -91,7 +91,7 @@ func TestReadTakesLinesLongerThanItsBufferUpToTheLimit(t *testing.T) {
 }
 
 func TestTheManualShowsRealMessages(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/agent-protocol.md")
+	manual, err := os.ReadFile("README.md")
 	frozen, err2 := os.ReadFile("testdata/v1.txt")
 	if err != nil || err2 != nil {
 		t.Fatal(err, err2)

@@ -1,4 +1,4 @@
-// Package agentapi is the protocol between the agent in a pod and the server, which docs/agent-protocol.md describes.
+// Package agentapi is the protocol between the agent in a pod and the server, which README.md describes.
 //
 // Pods outlive releases, so a server speaks every version there has been. Within a version fields may be added, and
 // both sides ignore those that they do not know.

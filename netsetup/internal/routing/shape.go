@@ -112,7 +112,7 @@ func (shaping) differs(r *Router, _ *snapshot, link netlink.Link, l Link) (strin
 	case actual.Rate == 0:
 		return "it is not shaped", nil
 	case actual.Rate != want.Rate || actual.Delay != want.Delay || actual.Jitter != want.Jitter || !slices.Equal(actual.Except, want.Except):
-		return "it has the " + actual.Shape.String(), nil
+		return "it has the " + actual.String(), nil
 	}
 	return "", nil
 }
