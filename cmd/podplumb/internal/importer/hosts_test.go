@@ -17,6 +17,7 @@ for name in a.example.com b.example.com; do
   for ip in $(getent ahostsv4 "$name" | awk '{print $1}' | sort -u); do ipset add allowed "$ip" -exist; done
 done` + lock: both,
 		`set -euo pipefail
+IFS=$'\n\t'
 ipset create allowed hash:net
 for name in a.example.com b.example.com; do
   found=$(dig +noall +answer A "$name" | awk '$4 == "A" {print $5}')

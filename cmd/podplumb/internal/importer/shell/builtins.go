@@ -134,7 +134,7 @@ func (s *Shell) readKnownLine(args []string, at remark.Place, in scope) (status 
 	input := *in.stdin
 	line, rest, whole := strings.Cut(input.Body, "\n")
 	ifs := s.vars["IFS"]
-	isPlain := len(args) == 1 && syntax.ValidName(args[0]) && !s.vars[args[0]].ReadOnly && ifs.Set && (ifs.Str == defaultIFS || ifs.Str == "")
+	isPlain := len(args) == 1 && syntax.ValidName(args[0]) && !s.vars[args[0]].ReadOnly && ifs.Set && strings.Trim(ifs.Str, defaultIFS) == ""
 	if !isPlain || in.doubt != "" || FirstUnknown(line) != "" || !raw && strings.Contains(line, `\`) {
 		return Undecided, false
 	}
