@@ -74,8 +74,14 @@ func section(cmd *cobra.Command, homes map[string]*cobra.Command) string {
 	}
 
 	text := "\n## " + cmd.CommandPath() + "\n\n" + cmd.Short + "."
+	if _, arguments, ok := strings.Cut(cmd.Use, " "); ok {
+		text += " Usage: `" + cmd.Name() + " " + arguments + "`."
+	}
+	if len(others) > 0 {
+		text += "\n"
+	}
 	for _, home := range others {
-		text += fmt.Sprintf(" It takes [`%s`](#%s)'s %s.", home.Name(), strings.ReplaceAll(home.CommandPath(), " ", "-"), summary(home, shared[home]))
+		text += fmt.Sprintf("\n- As for [`%s`](#%s): %s", home.Name(), strings.ReplaceAll(home.CommandPath(), " ", "-"), summary(home, shared[home]))
 	}
 	if !own.HasFlags() {
 		return text + "\n"
@@ -93,9 +99,9 @@ func summary(home *cobra.Command, names []string) string {
 	}
 	switch {
 	case len(missing) == 0:
-		return "flags"
+		return "all flags"
 	case len(missing)+2 < len(names):
-		return "flags, except " + strings.Join(missing, ", ")
+		return "all flags but " + strings.Join(missing, ", ")
 	}
 	return strings.Join(names, ", ")
 }
