@@ -4,6 +4,7 @@ package netsetup_test
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/safchain/ethtool"
 
+	"github.com/podplumb/podplumb/netsetup"
 	"github.com/podplumb/podplumb/tests/kit/testnet"
 )
 
@@ -257,4 +259,17 @@ func TestRouteRulesAreTurnedRoundAndSuppressDefaults(t *testing.T) {
 	check(testnet.Answered, testnet.Unroutable)
 	w.apply(w.spec(strings.Replace(spec, ", suppressPrefixLength: 0", "", 1)))
 	check(testnet.Answered, testnet.Answered)
+}
+
+func TestARuleThatLeavesOutAVariableTakesAllOfAFamilyThatItLacks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.outside.Serve(testnet.UDP, 80)
+	target := w.target(netsetup.Config{Nameservers: []netip.Prefix{netip.MustParsePrefix(ipv4.outside(53) + "/32")}})
+	w.succeed(target.Apply(t.Context(), w.spec(`routes: [{to: 0.0.0.0/0, type: unreachable, table: 7}, {to: "::/0", type: unreachable, table: 7}],
+		routeRules: [{not: true, to: $nameservers, table: 7}]`)...))
+	w.expect(w.pod, udp(ipv4.outside(53), 80), testnet.Answered)
+	for _, f := range families {
+		w.expect(w.pod, udp(f.outside(9), 80), testnet.Unroutable)
+	}
 }

@@ -33,6 +33,27 @@ func TestScenarioTProxy(t *testing.T) {
 	})
 }
 
+func TestTProxyTakesWhatALocalRouteTurnsBack(t *testing.T) {
+	const app, proxy = 1000, 1337
+	onEachBackend(t, func(w *world) {
+		w.outside.Serve(testnet.TCP, 80)
+		w.outside.Serve(testnet.UDP, 80)
+		w.pod.Intercept(15006)
+		w.apply(w.spec(`marks: {outbound: [{set: 1, uid: [1000], ports: [80]}]}, routeRules: [{mark: 1, table: 100}],
+			routes: [{to: 0.0.0.0/0, type: local, table: 100}, {to: "::/0", type: local, table: 100}],
+			dnat: {inbound: [{action: tproxy, proto: [tcp, udp], ports: [80], target: 15006, setMark: 1}]}`))
+		for _, f := range families {
+			for _, probe := range []testnet.Probe{tcp(f.outside(9), 80), udp(f.outside(9), 80)} {
+				for _, probe.UID = range []uint32{app, proxy} {
+					if got := w.expect(w.pod, probe, testnet.Answered); got.Intercepted != (probe.UID == app) || got.To.String() != probe.To {
+						w.t.Errorf("%+v: %s; intercepted: %v", probe, got, got.Intercepted)
+					}
+				}
+			}
+		}
+	})
+}
+
 func TestScenarioDNSCapture(t *testing.T) {
 	const app, proxy = 1000, 1337
 	onEachBackend(t, func(w *world) {

@@ -148,7 +148,7 @@ func (errs *mistakes) checkRoutes(routes []Route) {
 	}
 }
 
-func (errs *mistakes) checkRouteRules(rules []RouteRule) {
+func (errs *mistakes) checkRouteRules(rules []RouteRule, routes []Route) {
 	for i, r := range rules {
 		path := index("spec.routeRules", i)
 		errs.checkOneInterface(r.In, path+".in")
@@ -168,6 +168,9 @@ func (errs *mistakes) checkRouteRules(rules []RouteRule) {
 		if r.Not && (hasTwoOfAFamily(r.From) || hasTwoOfAFamily(r.To)) {
 			errs.add(path+".not", NotOfSeveral)
 		}
+		if at := slices.IndexFunc(routes, func(route Route) bool { return r.Not && r.skips(route, rules) }); at >= 0 {
+			errs.add(path+".not", "covers only the family of its addresses, so no packet would take routes[%d] (%s): add an address of that family, or a rule for it", at, routes[at].To)
+		}
 		if r.ShortestPrefix() > 128 {
 			errs.add(path+".suppressPrefixLength", "%d passes over every route: use 0 to 127", *r.SuppressPrefixLength)
 		}
@@ -175,6 +178,21 @@ func (errs *mistakes) checkRouteRules(rules []RouteRule) {
 			errs.add(path+".priority", "%d comes after the kernel's rule for the main table: use 1 to %d", r.Priority, maxRulePriority)
 		}
 	}
+}
+
+// Covers reports whether the rule is made in a family. A variable counts as an address of both.
+func (r RouteRule) Covers(ipv6 bool) bool {
+	covers := func(list []Address) bool {
+		return len(list) == 0 || slices.ContainsFunc(list, func(a Address) bool { return a.Variable != "" || a.Prefix.Addr().Is6() == ipv6 })
+	}
+	return covers(r.From) && covers(r.To)
+}
+
+// skips reports whether the rule's table has a route in a family for which none of the rules looks there.
+func (r RouteRule) skips(route Route, rules []RouteRule) bool {
+	return route.Table == r.Table && route.Table != MainTable && route.To.Prefix.IsValid() && !slices.ContainsFunc(rules, func(other RouteRule) bool {
+		return other.Table == r.Table && other.Covers(route.To.Prefix.Addr().Is6())
+	})
 }
 
 // NotOfSeveral explains why a route rule with not takes one value for each field.

@@ -26,7 +26,7 @@ func (s *Spec) mistakes() (errs mistakes) {
 	errs.checkNames(s)
 	errs.checkLinks(s.Links)
 	errs.checkRoutes(s.Routes)
-	errs.checkRouteRules(s.RouteRules)
+	errs.checkRouteRules(s.RouteRules, s.Routes)
 	return errs
 }
 

@@ -121,6 +121,8 @@ func TestEachMistakeGetsOneErrorWithItsPathAndFix(t *testing.T) {
 		"routes: [{to: 10.0.0.0/8, dev: a, mtu: 60}]":          "routes[0].mtu: 60 is too small",
 		"routeRules: [{table: 1, not: true}]":                  "and so selects none",
 		"routeRules: [{table: 1, suppressPrefixLength: 128}]":  "use 0 to 127",
+
+		`routeRules: [{table: 1, not: true, to: 10.0.0.0/8}], routes: [{to: "::/0", dev: wg0, table: 1}]`: "no packet would take routes[0] (::/0)",
 	} {
 		_, err := ParseSpec([]byte("{" + text + "}"))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {

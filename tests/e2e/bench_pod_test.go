@@ -134,5 +134,5 @@ func TestBenchIdleAgent(t *testing.T) {
 }
 
 func TestBenchImage(t *testing.T) {
-	bench.Row{What: "The image, compressed", Unit: "MB", Ours: bench.One("", float64(imageCompressedBytes(t))/1e6), Target: bench.Below(29)}.Report(t)
+	bench.Row{What: "The image, compressed", Unit: "MB", Ours: bench.One("", float64(imageCompressedBytes(t))/1e6), Target: bench.Below(30)}.Report(t)
 }

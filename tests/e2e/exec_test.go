@@ -19,8 +19,8 @@ func TestATenantCannotExecIntoTheAgentOfARequiredProfile(t *testing.T) {
 	}
 	testcluster.Eventually(t, "the tenant's rights", func() error { return exec("app", "true").Err() })
 
-	exec("podplumb-agent", "netsetup", "cleanup").Fails("requires a profile", "run `netsetup status` there")
-	exec("podplumb-agent", "netsetup", "status", "-f", "/var/run/secrets").Fails("requires a profile")
+	exec("podplumb-agent", "netsetup", "cleanup").Fails("under a required profile", "run `netsetup status` there")
+	exec("podplumb-agent", "netsetup", "status", "-f", "/var/run/secrets").Fails("under a required profile")
 	exec("podplumb-agent", "netsetup", "status", "-o", "json").OK()
 	ns.Kubectl("exec", "locked", "-c", "podplumb-agent", "--", "netsetup", "--help").OK()
 }

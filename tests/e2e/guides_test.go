@@ -92,4 +92,5 @@ func followTheREADME(t *testing.T, r reader) {
 	pod.Exec("app", "wget", "http://github.com.test").Fails("Connection refused")
 	pod.Exec("app", "wget", "http://example.com.test").Fails("bad address")
 	r.cluster.Kubectl(t, "delete", "pod/app", "--now").OK()
+	r.cluster.Kubectl(t, "label", "namespace", "default", "pod-security.kubernetes.io/enforce-").OK()
 }

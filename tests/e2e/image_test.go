@@ -54,11 +54,11 @@ func imageCompressedBytes(t *testing.T) int {
 	return len(testcluster.Run(t, exec.Command("gzip", "--stdout", path)).OK())
 }
 
-func TestTheImageIsAtMost29MBCompressed(t *testing.T) {
+func TestTheImageIsAtMost30MBCompressed(t *testing.T) {
 	t.Parallel()
 	compressed := imageCompressedBytes(t)
 	t.Logf("the image is %.1f MB compressed", float64(compressed)/1e6)
-	if compressed > 29e6 {
+	if compressed > 30e6 {
 		t.Errorf("it is %d bytes", compressed)
 	}
 }

@@ -85,15 +85,54 @@ func TestWhileTheWebhookIsDownOnlySelectedPodsAreRefused(t *testing.T) {
 	in := cluster.Install(t)
 	ns := in.Namespace(t)
 	selecting(t, ns, "ci", 81)
-	testcluster.Eventually(t, "this install's entries", func() error {
-		if pod, _, err := ns.DryRun(labelledPod("selected", "ci")); err != nil || len(pod.Spec.InitContainers) == 0 {
-			return errors.Errorf("the pod is not injected: %v", err)
-		}
-		return nil
-	})
+	awaitInjection(t, ns, labelledPod("selected", "ci"))
+
+	t.Log("doctor says that other pods have no Pod Security, and another install keeps the entries")
+	in.RunJob(t)
+	wantPhrases(t, "doctor", cluster.Podplumb(t, in.Args("doctor")...).Stdout, "pods that no profile selects have no Pod Security", ns.Name)
+
 	in.Scale(t, 0)
 	wantDenied(t, ns, labelledPod("selected", "ci"), "failed calling webhook")
 	ns.Start(labelledPod("other", "web"))
 	ns.Kubectl("label", "pod", "other", "team=a").OK()
 	ns.Kubectl("label", "pod", "other", "ci=true").Fails("failed calling webhook")
+}
+
+func TestASelectingProfileGuardsExecAndWarnsOfANamespacesLabels(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	name := newClusterProfile(t, fmt.Sprintf(`{appliesTo: {namespaceSelector: {matchLabels: {locked: %s}}, podSelector: {matchLabels: {ci: "true"}}}, `+
+		`reconcile: true, filter: {egress: {rules: [{action: reject, ports: [81]}]}}}`, ns.Name))
+	cluster.Kubectl(t, "wait", "clusternetprofile/"+name, "--for=condition=Active", "--timeout=5m").OK()
+	label := func(args ...string) testcluster.Result {
+		return cluster.Kubectl(t, append([]string{"label", "namespace", ns.Name}, args...)...)
+	}
+	// The profile is Active by whichever install wrote its status.
+	testcluster.Eventually(t, "a warning", func() error {
+		if got := label("locked="+ns.Name, "--dry-run=server"); !strings.Contains(got.Stderr, name) || !strings.Contains(got.Stderr, "is now required here") {
+			return errors.New(got.String())
+		}
+		return nil
+	})
+	label("locked=" + ns.Name).OK()
+	ns.Kubectl("create", "rolebinding", "tenant", "--clusterrole=admin", "--user=tenant").OK()
+	awaitInjection(t, ns, labelledPod("selected", "ci"))
+	ns.Start(labelledPod("selected", "ci"))
+	ns.Start(testcluster.AppPod("own", "podplumb.io/egress-deny", "192.0.2.1", "podplumb.io/reconcile", "true"))
+	exec := func(pod string) testcluster.Result {
+		return ns.Kubectl("--as=tenant", "exec", pod, "-c", "podplumb-agent", "--", "netsetup", "--help")
+	}
+	testcluster.Eventually(t, "an exec into a pod that is not selected", func() error { return exec("own").Err() })
+	exec("selected").Fails("under a required profile")
+	wantPhrases(t, "the warning", label("locked-").Stderr, name, "is no longer required here")
+}
+
+func awaitInjection(t *testing.T, ns *testcluster.Namespace, pod *corev1.Pod) {
+	t.Helper()
+	testcluster.Eventually(t, "this install's entries", func() error {
+		if pod, _, err := ns.DryRun(pod); err != nil || len(pod.Spec.InitContainers) == 0 {
+			return errors.Errorf("the pod is not injected: %v", err)
+		}
+		return nil
+	})
 }

@@ -127,8 +127,12 @@ func (n *Need) addNAT(source, inbound, outbound []profile.NATRule) {
 // addLink lists the fields that take less than All, so a new one takes All.
 func (n *Need) addLink(link profile.Link) {
 	name := string(link.Name)
+	// Another link would be brought up, and the kernel's own tunl0 leads past the guard against forged sources.
+	isUplink := link.Name == profile.Uplink || link.Name == "eth0"
 	switch {
-	case reflect.DeepEqual(link, profile.Link{Name: link.Name, Shape: link.Shape}) && link.Shape != nil:
+	case link.Shape != nil && link.Shape.Delay != 0: // its queue is the node's memory, and no socket's buffer bounds it
+		n.steer(All, "a delay on "+name)
+	case isUplink && link.Shape != nil && reflect.DeepEqual(link, profile.Link{Name: link.Name, Shape: link.Shape}):
 		n.raise(Routing, "shaping of "+name)
 	case reflect.DeepEqual(link, profile.Link{
 		Name: link.Name, Type: profile.LinkTun, MTU: link.MTU, Addresses: link.Addresses, Owner: link.Owner, Resource: link.Resource, Shape: link.Shape,

@@ -117,6 +117,19 @@ func TestARestartedAgentNeverRollsBackEvenInANewSandbox(t *testing.T) {
 	}
 }
 
+func TestAnEditCannotPassTheUplinkOffAsATunLink(t *testing.T) {
+	t.Parallel()
+	pod := sandbox(testnet.New(t), "10.0.1")
+	a, _ := start(t, pod, t.TempDir(), revision(t, 1, blocking("1")))
+	if err := a.Update(t.Context(), revision(t, 2, blocking("2")+"links: [{name: eth0, type: tun, mtu: 1300, addresses: [10.0.1.9/32]}]")); err != nil {
+		t.Fatal(err)
+	}
+	expectBlocked(t, pod, "10.0.1.1", "2")
+	if got := pod.Run("ip", "address", "show", "eth0"); strings.Contains(got, "10.0.1.9") || strings.Contains(got, "mtu 1300") {
+		t.Errorf("the uplink is now %s", got)
+	}
+}
+
 func TestWhatOnlyANewPodCanHaveIsReportedAndTheRestApplied(t *testing.T) {
 	t.Parallel()
 	pod := sandbox(testnet.New(t), "10.0.1")

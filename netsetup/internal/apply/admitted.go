@@ -89,13 +89,11 @@ func (a *Admitted) Limit(newer *profile.Plan) (plan *profile.Plan, needsRestart 
 
 	isTun := func(l profile.Link) bool { return l.Type == profile.LinkTun }
 	if !slices.ContainsFunc(a.plan.Links, isTun) {
-		limited.Links = slices.Clone(newer.Links)
-		for i, link := range limited.Links {
+		for _, link := range newer.Links {
 			note(isTun(link), "the tun link %s needs /dev/net/tun", link.Name)
-			if isTun(link) {
-				limited.Links[i].Type, limited.Links[i].Owner = "", nil // it waits, as for a link that the app makes
-			}
 		}
+		// Its addresses go with it: another link may have that name, such as the CNI's.
+		limited.Links = slices.DeleteFunc(slices.Clone(newer.Links), isTun)
 	}
 	return &limited, needsRestart
 }

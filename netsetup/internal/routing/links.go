@@ -215,12 +215,7 @@ func (r *Router) ensureMTU(link netlink.Link, mtu int) error {
 	} else if err != nil {
 		return errors.Wrapf(advise(err), "set the MTU to %d", mtu)
 	}
-	if _, known := r.ledger.MTUs[name]; !known {
-		if r.ledger.MTUs == nil {
-			r.ledger.MTUs = map[string]int{}
-		}
-		r.ledger.MTUs[name] = before
-	}
+	keepFirst(&r.ledger.MTUs, name, before)
 	return nil
 }
 

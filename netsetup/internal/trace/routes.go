@@ -47,19 +47,12 @@ func (p *pod) find(packet ruleset.Packet) profile.Route {
 		route, length := p.longest(rule.Table, packet.To.Addr())
 		// The kernel suppresses no route that stops its traffic.
 		found := length >= rule.ShortestPrefix() || route.Type.Stops()
-		if found && selects != rule.Not && p.coversFamily(rule, packet.To.Addr()) {
+		if found && selects != rule.Not && rule.Covers(packet.To.Addr().Is6()) {
 			return route
 		}
 	}
 	route, _ := p.longest(profile.MainTable, packet.To.Addr())
 	return route
-}
-
-func (p *pod) coversFamily(rule profile.RouteRule, addr netip.Addr) bool {
-	covers := func(list []profile.Address) bool {
-		return len(list) == 0 || slices.ContainsFunc(list, func(a profile.Address) bool { return a.Variable != "" || a.Prefix.Addr().Is4() == addr.Is4() })
-	}
-	return covers(rule.From) && covers(rule.To)
 }
 
 // lookUp gives the interface by which the main table reaches addr, or "".

@@ -145,7 +145,7 @@ func (a checkedAgent) SetServices(ctx context.Context, news []payload.Service) {
 
 func (w *worker) admitEdit(ctx context.Context, edited []payload.Encoded) error {
 	asked := &w.pod.request
-	level, err := w.set.Policy.CheckEdit(ctx, asked.Pod.Namespace, asked.Level, edited)
+	level, err := w.set.Policy.CheckEdit(ctx, asked.Pod.Namespace, w.sandbox.Labels, asked.Level, edited)
 	if err != nil || level == asked.Level {
 		return err
 	}

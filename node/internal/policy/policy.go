@@ -75,7 +75,7 @@ func (p *Policy) Admit(ctx context.Context, namespace string, requested []payloa
 
 // CheckEdit checks new revisions of a pod's profiles, as the server sent them, against the namespace as it is now.
 // It returns the namespace's level if it had to look, and otherwise known.
-func (p *Policy) CheckEdit(ctx context.Context, namespace string, known grant.Level, edited []payload.Encoded) (grant.Level, error) {
+func (p *Policy) CheckEdit(ctx context.Context, namespace string, pod profile.LabelMap, known grant.Level, edited []payload.Encoded) (grant.Level, error) {
 	if err := payload.CheckBounds(edited); err != nil {
 		return known, err
 	}
@@ -85,8 +85,12 @@ func (p *Policy) CheckEdit(ctx context.Context, namespace string, known grant.Le
 		if err != nil {
 			return known, err
 		}
-		if _, err := review.check(ctx, source); err != nil {
+		exempt, err := review.check(ctx, source)
+		if err != nil {
 			return known, err
+		}
+		if selecting, ok := review.selecting[source.Name]; ok && exempt && !selecting.source.Spec.AppliesTo.PodSelector.Matches(pod) {
+			return known, errors.Errorf("%s asks for more than this namespace may, and does not select the pod: create the pod again", source)
 		}
 	}
 	if !review.hasLabels {

@@ -105,7 +105,7 @@ func TestANewPodAndAnEditAreHeldToTheSameLimits(t *testing.T) {
 		sources := encode(t, c.source, c.spec)
 		_, err := policy.Admit(t.Context(), c.namespace, sources)
 		wantError(t, "a new pod in "+c.namespace+" with "+c.spec, err, c.want)
-		_, err = policy.CheckEdit(t.Context(), c.namespace, grant.All, sources)
+		_, err = policy.CheckEdit(t.Context(), c.namespace, nil, grant.All, sources)
 		wantError(t, "an edit in "+c.namespace+" to "+c.spec, err, c.want)
 	}
 }
@@ -133,8 +133,10 @@ func TestASelectingProfileServesOnlyWhatItSelects(t *testing.T) {
 	}
 	_, err := newPolicy().Admit(t.Context(), "plain", encode(t, selecting, route))
 	wantError(t, "in another namespace", err, "podplumb.io/grant=routing")
-	_, err = newPolicy().CheckEdit(t.Context(), "team-a", grant.Default, encode(t, selecting, route))
-	wantError(t, "an edit", err, "")
+	for app, want := range map[string]string{"router": "", "web": "does not select the pod"} {
+		_, err = newPolicy().CheckEdit(t.Context(), "team-a", profile.LabelMap{"app": app}, grant.Default, encode(t, selecting, route))
+		wantError(t, "an edit that reaches "+app, err, want)
+	}
 }
 
 func TestSourcesHaveTheNamesThatTheWebhookGives(t *testing.T) {

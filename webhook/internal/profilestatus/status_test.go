@@ -1,6 +1,7 @@
 package profilestatus
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -56,5 +57,18 @@ func TestAConditionKeepsItsTimeUntilItFlips(t *testing.T) {
 	next := stored.with(generation(2), usage{states: map[health.State]int{health.Updating: 1}}, health.Confinement{})
 	if next.Conditions[0].LastTransitionTime != long || next.Conditions[1].LastTransitionTime == long || stored.Conditions[1].Status != metav1.ConditionTrue {
 		t.Errorf("%+v became %+v", stored, next)
+	}
+}
+
+func TestAProfileThatSelectsIsNotActiveBeforeACountKnowsIt(t *testing.T) {
+	for text, want := range map[string]string{`{"spec": {"appliesTo": {"namespaceSelector": {}}}}`: "Registering", `{"spec": {"mss": []}}`: "Valid"} {
+		var stored object
+		if err := json.Unmarshal([]byte(text), &stored); err != nil {
+			t.Fatal(err)
+		}
+		now := health.Profile{}
+		if got := activeCondition(now, stored.uncounted(now.Revision), health.Confinement{}).Reason; got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
 	}
 }

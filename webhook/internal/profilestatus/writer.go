@@ -193,7 +193,7 @@ func (w *writer) write(ctx context.Context, key profiles.Key) error {
 	if err != nil {
 		return err
 	}
-	u := usage{revision: now.Revision}
+	u := stored.uncounted(now.Revision)
 	if counted := c.profiles[key]; counted != nil {
 		u = *counted
 	}
@@ -205,17 +205,25 @@ func (w *writer) write(ctx context.Context, key profiles.Key) error {
 	if equality.Semantic.DeepEqual(next, stored.Status) {
 		return nil
 	}
-	patch, err := json.Marshal(object{metav1.ObjectMeta{ResourceVersion: stored.Metadata.ResourceVersion}, next})
+	patch, err := json.Marshal(object{Metadata: metav1.ObjectMeta{ResourceVersion: stored.Metadata.ResourceVersion}, Status: next})
 	if err == nil {
 		_, err = w.metadata.Resource(key.Resource()).Namespace(key.Namespace).Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
 	return errors.WithStack(err)
 }
 
-// object is a profile without its spec, which as a map would take many times the memory of its text.
+// object is a profile without most of its spec, which as a map would take many times the memory of its text.
 type object struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
-	Status   status            `json:"status"`
+	Spec     struct {
+		AppliesTo json.RawMessage `json:"appliesTo"`
+	} `json:"spec,omitzero"`
+	Status status `json:"status"`
+}
+
+// uncounted is the usage of a profile that the last count lacks. That count has each profile whose selectors were known.
+func (o object) uncounted(revision payload.Revision) usage {
+	return usage{revision: revision, unregistered: o.Spec.AppliesTo != nil}
 }
 
 func (w *writer) read(ctx context.Context, key profiles.Key) (stored object, _ error) {

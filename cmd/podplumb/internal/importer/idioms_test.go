@@ -51,12 +51,13 @@ func TestTheRestOfTheLanguageIsImported(t *testing.T) {
 		"ethtool -K eth0 tx off; ethtool -K eth0 gro on":                                                   "offloads: {gro: true, tx: false}",
 		"tc qdisc del dev eth0 root; tc qdisc add dev eth0 root tbf rate 1mbit burst 32kbit latency 400ms": "shape: {rate: 1mbit}",
 		"tc qdisc add dev eth0 root netem delay 100ms 10ms":                                                "shape: {delay: 100ms, jitter: 10ms}",
+
+		mangle + "PREROUTING -p tcp -j TPROXY --on-port 9; " + mangle + "OUTPUT -j MARK --set-mark 1; " +
+			"ip rule add fwmark 1 table 100; ip route add local default dev lo table 100": "action: tproxy",
 	})
 	expect(t, true, false, map[string]string{
 		"tc qdisc add dev eth0 root netem loss 1%": "left out",
 		mangle + "PREROUTING -p tcp -m mark --mark 1 -j TPROXY --on-port 9; " + mangle + "PREROUTING -j MARK --set-mark 1": "marks ahead of tproxy",
-		mangle + "PREROUTING -p tcp -j TPROXY --on-port 9; " + mangle + "OUTPUT -j MARK --set-mark 1; " +
-			"ip rule add fwmark 1 table 100; ip route add local default dev lo table 100": "only packets from outside",
 	})
 }
 
@@ -82,5 +83,12 @@ PreDown = iptables -F
 		if !strings.Contains(got, `{action: drop, not: {out: [home], mark: ["`+mark+`"]}} # line 3`) || strings.Contains(got, "secret") || strings.Contains(got, "left out") {
 			t.Errorf("got %s", got)
 		}
+	}
+}
+
+func TestPreUpHooksRunAheadOfPostUpHooks(t *testing.T) {
+	got, _ := imported(t, "wg0.conf", "[Interface]\nPostUp = iptables -A OUTPUT -d 10.0.0.0/8 -j ACCEPT\nPreUp = iptables -A OUTPUT -d 10.1.0.0/16 -j DROP\n")
+	if !strings.Contains(got, "{action: drop, to: [10.1.0.0/16]} # line 3") || strings.Contains(got, "not: ") {
+		t.Errorf("got %s", got)
 	}
 }

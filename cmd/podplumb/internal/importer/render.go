@@ -31,7 +31,6 @@ func render(pods []*pod, name string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		p.noteLoopedProxy()
 		p.entries += len(origins) + len(p.spec.Sysctls) + len(p.spec.Forwarding) + len(p.spec.Routes) + len(p.spec.RouteRules) + len(p.spec.Links)
 		if len(p.spec.Sysctls) == 0 {
 			p.spec.Sysctls = nil

@@ -64,21 +64,3 @@ func (p *pod) deleteRouteRule(c ipCommand, at remark.Place) error {
 	p.log.Add(remark.Unneeded, at, "a new pod has no such rule")
 	return errFails
 }
-
-// noteLoopedProxy tells of a set-up that routes the pod's own packets back in, to meet a TPROXY rule.
-func (p *pod) noteLoopedProxy() {
-	if !slices.ContainsFunc(p.spec.DNAT.Inbound, func(r profile.NATRule) bool { return r.Action == profile.NATTProxy }) {
-		return
-	}
-	for _, route := range p.spec.Routes {
-		leadsThere := func(mark profile.MarkRule) bool {
-			return mark.Set.Mask != 0 && slices.ContainsFunc(p.spec.RouteRules, func(r profile.RouteRule) bool {
-				return r.Table == route.Table && r.Mark.Mask != 0 && mark.Set.Value&r.Mark.Mask == r.Mark.Value
-			})
-		}
-		if route.Type == profile.RouteLocal && slices.ContainsFunc(p.spec.Marks.Outbound, leadsThere) {
-			p.log.Add(remark.LeftOut, p.routeOrigins[keyOf(route)].at,
-				"tproxy meets only packets from outside, and not the pod's own that this route brings back: redirect those in dnat.outbound, and remove their marks")
-		}
-	}
-}

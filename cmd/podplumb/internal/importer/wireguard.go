@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -11,7 +12,7 @@ import (
 
 var (
 	isWireGuard = regexp.MustCompile(`(?i)^\s*\[(Interface|Peer)\]`)
-	upHook      = regexp.MustCompile(`(?i)^\s*(?:Pre|Post)Up\s*=([^#\n]*)`)
+	upHook      = regexp.MustCompile(`(?i)^\s*(Pre|Post)Up\s*=([^#\n]*)`)
 	ownMark     = regexp.MustCompile(`(?im)^\s*FwMark\s*=\s*(\w+)`)
 	markQuery   = regexp.MustCompile(`\$\(wg show %i fwmark\)`)
 )
@@ -23,18 +24,22 @@ func (p *pod) wireGuard(conf shell.Text) error {
 		link = name
 	}
 	mark := ownMark.FindStringSubmatch(conf.Body)
+	// Each hook becomes a function on its own line, so that remarks name that line. All PreUp hooks run first.
 	var script strings.Builder
+	calls := map[string]string{}
 	for line := range strings.Lines(conf.Body) {
-		if hook := upHook.FindStringSubmatch(line); hook != nil && strings.TrimSpace(hook[1]) != "" {
-			command := strings.TrimSpace(hook[1])
+		if hook := upHook.FindStringSubmatch(line); hook != nil && strings.TrimSpace(hook[2]) != "" {
+			command := strings.TrimSpace(hook[2])
 			if mark != nil {
 				command = markQuery.ReplaceAllLiteralString(command, mark[1])
 			}
-			script.WriteString("( " + strings.ReplaceAll(command, "%i", link) + " )")
+			name := fmt.Sprint("hook", script.Len())
+			fmt.Fprintf(&script, "%s() { ( %s ); }", name, strings.ReplaceAll(command, "%i", link))
+			calls[strings.ToLower(hook[1])] += name + "; "
 		}
 		script.WriteString("\n")
 	}
-	script.WriteString(":") // so that no hook is taken for the app
+	script.WriteString(calls["pre"] + calls["post"] + ":") // the last command is taken for the app
 	p.log.Add(remark.Differs, remark.Place{File: conf.File, Line: 1},
 		"only PreUp and PostUp are imported, and now hold from the pod's start: remove them and their Down lines, and let wg-quick make %s", link)
 	p.script = shell.New(p, p.log, nil, p.Variables)

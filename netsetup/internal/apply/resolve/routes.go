@@ -87,12 +87,15 @@ func (r *resolver) rules(rule profile.RouteRule, origin routing.Origin) []routin
 		if rule.Not && len(sources)*len(destinations)*len(r.names(rule.In))*len(r.names(rule.Out)) > 1 {
 			r.fail(profile.NotOfSeveral)
 		}
-		for _, from := range sources {
-			for _, to := range destinations {
-				rules = append(rules, r.onEachLink(rule, routing.Rule{
-					IPv6: ipv6, Priority: rule.Priority, From: from, To: to, Mark: rule.Mark, Table: rule.Table, Origin: origin,
-					Not: rule.Not, ShortestPrefix: rule.ShortestPrefix(),
-				})...)
+		base := routing.Rule{IPv6: ipv6, Priority: rule.Priority, Table: rule.Table, Origin: origin, ShortestPrefix: rule.ShortestPrefix()}
+		if rule.Not && rule.Covers(ipv6) && len(sources)*len(destinations) == 0 {
+			rules = append(rules, base) // a variable with no address in this family leaves out no packet
+		}
+		base.Mark = rule.Mark
+		base.Not = rule.Not
+		for _, base.From = range sources {
+			for _, base.To = range destinations {
+				rules = append(rules, r.onEachLink(rule, base)...)
 			}
 		}
 	}
