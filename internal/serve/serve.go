@@ -28,24 +28,34 @@ type Drain struct {
 // requestTimeout matches the time for which the API server waits for an answer.
 const requestTimeout = 10 * time.Second
 
-// MaxConnections bounds the memory of TLS buffers, some 50 KiB each. It is ten times the writes that an API server has
-// in flight by default; further connections wait in the kernel's queue.
-const MaxConnections = 2048
+// MaxConnections bounds the memory of TLS buffers, some 50 KiB each. It is more than the writes that three API servers
+// have in flight by default; further connections wait in the kernel's queue.
+const MaxConnections = 640
+
+// maxKeptAlive is how many connections may be open for one to outlast its request. Idle ones so never take every place.
+const maxKeptAlive = 256
 
 // Admission serves handler over TLS until ctx ends, and then drains.
 func Admission(ctx context.Context, listener net.Listener, handler http.Handler,
 	getCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error), drain Drain,
 ) error {
-	var requests atomic.Int64
+	var requests, open atomic.Int64
 	server := newServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || open.Load() > maxKeptAlive {
 			// Closing an idle connection races with the client's next request, and a POST is not sent twice.
-			// This way the client retires the connection itself, and its next one goes to another replica.
+			// This way the client retires the connection itself, and its next one may go to another replica.
 			w.Header().Set("Connection", "close")
 		}
 		handler.ServeHTTP(w, r)
 	}))
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			open.Add(1)
+		} else if state == http.StateClosed {
+			open.Add(-1)
+		}
+	}
 	// HTTP/1.1 alone, as the API server prefers: one HTTP/2 connection would pin all of its load to one replica.
 	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: getCertificate, NextProtos: []string{"http/1.1"}}
 	return run(ctx, server, tls.NewListener(netutil.LimitListener(listener, MaxConnections), config), func() { drain.wait(&requests) })

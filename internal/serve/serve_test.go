@@ -111,3 +111,23 @@ func TestAServerThatIsNotReadyIsStillAlive(t *testing.T) {
 		}
 	}
 }
+
+func TestIdleConnectionsNeverKeepANewClientOut(t *testing.T) {
+	server := start(t, serve.Drain{}, func(http.ResponseWriter, *http.Request) {})
+	first, kept := server.client.Transport.(*http.Transport), 0
+	for range serve.MaxConnections + 1 {
+		transport := first.Clone()
+		defer transport.CloseIdleConnections()
+		server.client = &http.Client{Transport: transport, Timeout: time.Minute}
+		closed, err := server.post()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !closed {
+			kept++
+		}
+	}
+	if kept == 0 || kept >= serve.MaxConnections/2 {
+		t.Errorf("%d connections were kept", kept)
+	}
+}

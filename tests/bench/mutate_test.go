@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"encoding/json"
 	"fmt"
 	"runtime"
 	"syscall"
@@ -24,17 +23,18 @@ func TestBenchMutate(t *testing.T) {
 	for _, size := range []int{6, 60} {
 		pod := podOfSize(size*1000, "podplumb.io/routes", "10.20.0.0/16 via 10.0.0.1")
 		injected := admitted(ours, pod)
-		theirs := controllerRuntime(injected)
-		if !jsonpatch.Equal(injected, admitted(theirs, pod)) {
-			t.Fatal("the two webhooks give different pods")
+		theirs, floor := controllerRuntime(injected), ready(injected)
+		if !jsonpatch.Equal(injected, admitted(theirs, pod)) || !jsonpatch.Equal(injected, admitted(floor, pod)) {
+			t.Fatal("the webhooks give different pods")
 		}
 		body := reviewOf(pod)
 		callOurs, _ := caller(ours, body)
 		callTheirs, _ := caller(theirs, body)
-		times := bench.Interleave(rounds, cpu("", callOurs), cpu("controller-runtime", callTheirs), cpu("json.Valid", func() { json.Valid(body) }))
+		callFloor, _ := caller(floor, body)
+		times := bench.Interleave(rounds, cpu("", callOurs), cpu("controller-runtime", callTheirs), cpu("", callFloor))
 		what := fmt.Sprintf("`/mutate`, a pod of %d KB, CPU time", size)
 		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[1], Target: bench.Faster(15)}.Report(t)
-		bench.Row{What: what, Unit: "µs", Ours: times[0], Peer: times[2]}.Report(t)
+		bench.Row{What: "Its floor: reading the pod, and encoding a ready container", Unit: "µs", Ours: times[2], Peer: times[1]}.Report(t)
 	}
 
 	using := func(profile string) func() {

@@ -59,6 +59,23 @@ func podplumb(specs map[string][]byte) http.Handler {
 	return mux
 }
 
+// ready is that handler with no decision: it reads the pod, and encodes a patch that adds what the injected pod was given.
+func ready(injected []byte) http.Handler {
+	add := injectorOf(injected)
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	mux := http.NewServeMux()
+	review.Handle(mux, review.NewGate(prometheus.NewRegistry()), "/mutate", func(context.Context, *review.Request[inject.Pod]) review.Verdict {
+		return review.Verdict{Patch: must(json.Marshal([]operation{
+			{"add", "/spec/initContainers", []corev1.Container{add.container}}, {"add", "/spec/volumes/-", add.volume},
+		}))}
+	})
+	return mux
+}
+
 // injector is a defaulter, as Kubebuilder scaffolds them, that adds a container and a volume which it has ready.
 type injector struct {
 	container corev1.Container
@@ -71,14 +88,18 @@ func (i injector) Default(_ context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
+func injectorOf(injected []byte) injector {
+	var pod corev1.Pod
+	check(json.Unmarshal(injected, &pod))
+	return injector{pod.Spec.InitContainers[0], pod.Spec.Volumes[len(pod.Spec.Volumes)-1]}
+}
+
 // controllerRuntime is a webhook that adds what the injected pod was given.
 func controllerRuntime(injected []byte) http.Handler {
 	log.SetLogger(logr.Discard())
-	var pod corev1.Pod
-	check(json.Unmarshal(injected, &pod))
 	scheme := runtime.NewScheme()
 	check(corev1.AddToScheme(scheme))
-	return peer.WithDefaulter(scheme, injector{pod.Spec.InitContainers[0], pod.Spec.Volumes[len(pod.Spec.Volumes)-1]})
+	return peer.WithDefaulter(scheme, injectorOf(injected))
 }
 
 // caller sends one review again and again, at the least cost of its own.

@@ -146,8 +146,8 @@ func (l loadTimes) report(t *testing.T, what string) {
 	}
 }
 
-// burst sends reviews from many clients at once. They connect beforehand, a few at a time: sharing its cores with
-// the replica, this process could not finish thousands of handshakes within the replica's timeout.
+// burst sends reviews from many clients at once. They connect beforehand, a few at a time, and again whenever the
+// replica closes their connection.
 func (l loadTarget) burst(t *testing.T, clients, each, podSize int) loadTimes {
 	spec := loadSpec(podSize)
 	var (

@@ -31,7 +31,9 @@ var (
 		return nameserversAt("where many clusters have their DNS",
 			cidrs("10.96.0.10/32", "10.0.0.10/32", "10.43.0.10/32", "10.100.0.10/32", "172.20.0.10/32", "172.30.0.10/32")...)
 	})
-	podNameservers = nameserversAt("the pod's DNS", profile.Address{Variable: profile.Nameservers})
+	podNameservers = sync.OnceValue(func() []nameserver {
+		return nameserversAt("the pod's DNS", profile.Address{Variable: profile.Nameservers})
+	})
 )
 
 // Denies warns of an egress rule that denies more or less than its author likely meant: the cluster's DNS too, or all
@@ -56,7 +58,7 @@ func (l *linter) deniedDNS(spec *profile.Spec, nameservers []netip.Addr) {
 	if len(servers) == 0 {
 		servers = usualNameservers()
 	}
-	servers = slices.Concat(servers, podNameservers)
+	servers = slices.Concat(servers, podNameservers())
 	for i, rule := range spec.Filter.Egress.Rules {
 		if len(servers) == 0 || tooLong(rule.Match) {
 			return

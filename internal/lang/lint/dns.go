@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/podplumb/podplumb/internal/lang/matchset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -11,9 +12,13 @@ import (
 
 var (
 	dnsPort    = profile.PortRange{From: 53, To: 53}
-	dnsQueries = queriesTo(nil)
+	dnsQueries = sync.OnceValue(func() []matchset.Box {
+		return queriesTo(nil)
+	})
 	// A cluster's nameserver is nearly always at a private address, so a rule that passes all ports to one may be meant for it.
-	privateQueries = queriesTo(cidrs("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "fc00::/7"))
+	privateQueries = sync.OnceValue(func() []matchset.Box {
+		return queriesTo(cidrs("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "fc00::/7"))
+	})
 )
 
 func queriesTo(servers []profile.Address) []matchset.Box {
@@ -35,7 +40,7 @@ func (l *linter) dns(spec *profile.Spec) {
 		path, rules, rest = fmt.Sprintf("spec.filter.egress.rules[%d]", i), rules[:i], rules[i].Action
 	}
 	mayPass := func(r profile.FilterRule) bool {
-		return r.Action == profile.Accept && (meets(r.Match, privateQueries) || slices.Contains(r.Ports, dnsPort) && meets(r.Match, dnsQueries))
+		return r.Action == profile.Accept && (meets(r.Match, privateQueries()) || slices.Contains(r.Ports, dnsPort) && meets(r.Match, dnsQueries()))
 	}
 	if denies(rest) && !slices.ContainsFunc(rules, mayPass) && !translatesDNS(spec) {
 		l.warn(path, "denies by default, and no rule passes the cluster's DNS: if the app looks up names, "+
@@ -50,7 +55,7 @@ func passesDNS(filter *profile.Filter) bool {
 
 // translatesDNS reports whether the filter may see a query with another address and port.
 func translatesDNS(spec *profile.Spec) bool {
-	return slices.ContainsFunc(spec.DNAT.Outbound, func(r profile.NATRule) bool { return r.Action != profile.NATSkip && meets(r.Match, dnsQueries) })
+	return slices.ContainsFunc(spec.DNAT.Outbound, func(r profile.NATRule) bool { return r.Action != profile.NATSkip && meets(r.Match, dnsQueries()) })
 }
 
 func meets(match profile.Match, others []matchset.Box) bool {

@@ -24,7 +24,7 @@ func translatesOnCNILink(rule profile.NATRule) bool {
 
 func mayBeCNILink(name profile.Interface) bool {
 	prefix, wild := strings.CutSuffix(string(name), "*")
-	if name == profile.Uplink || cniLink.MatchString(prefix) {
+	if name == profile.Uplink || cniLink().MatchString(prefix) {
 		return true
 	}
 	return wild && (strings.HasPrefix("eth", prefix) || strings.HasPrefix("net", prefix))

@@ -17,8 +17,8 @@ const maxWarnings = 20
 // bounded: in the longest lists it may miss a hidden rule.
 func Spec(spec *profile.Spec) finding.List {
 	l := linter{budget: budget}
-	l.filter("egress", spec.Filter.Egress, ownEgress)
-	l.filter("ingress", spec.Filter.Ingress, ownIngress)
+	l.filter("egress", spec.Filter.Egress, ownEgress())
+	l.filter("ingress", spec.Filter.Ingress, ownIngress())
 	l.filter("forward", spec.Filter.Forward, nil)
 	l.dns(spec)
 	l.lookups(spec.Filter.Egress)

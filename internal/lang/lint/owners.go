@@ -3,11 +3,15 @@ package lint
 import (
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/podplumb/podplumb/internal/lang/matchset"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
-var openTCP = boxesOfEach(profile.Conditions{Proto: []profile.Protocol{profile.TCP}, State: []profile.State{profile.StateEstablished}})
+var openTCP = sync.OnceValue(func() []matchset.Box {
+	return boxesOfEach(profile.Conditions{Proto: []profile.Protocol{profile.TCP}, State: []profile.State{profile.StateEstablished}})
+})
 
 // owners warns of an egress filter that passes TCP by its owner and denies the
 // rest: what a socket still has to send when it is closed has no owner.
@@ -18,7 +22,7 @@ func (l *linter) owners(filter *profile.Filter) {
 	first := -1
 	for i, r := range filter.Rules {
 		switch {
-		case !meets(r.Match, openTCP):
+		case !meets(r.Match, openTCP()):
 		case r.Action == profile.Accept && hasOwner(&r.Conditions):
 			if first < 0 {
 				first = i

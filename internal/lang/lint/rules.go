@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/podplumb/podplumb/internal/lang/matchset"
 	"github.com/podplumb/podplumb/netsetup/profile"
@@ -21,12 +22,16 @@ const (
 
 // What passes a filter ahead of its rules.
 var (
-	ownIngress = boxesOfEach(profile.Conditions{In: []profile.Interface{"lo"}})
-	ownEgress  = boxesOfEach(
-		profile.Conditions{Out: []profile.Interface{"lo"}},
-		profile.Conditions{ToLocal: new(true)},
-		profile.Conditions{To: append(cidrs("127.0.0.0/8", "::1/128"), profile.Address{Variable: profile.PodIP})},
-	)
+	ownIngress = sync.OnceValue(func() []matchset.Box {
+		return boxesOfEach(profile.Conditions{In: []profile.Interface{"lo"}})
+	})
+	ownEgress = sync.OnceValue(func() []matchset.Box {
+		return boxesOfEach(
+			profile.Conditions{Out: []profile.Interface{"lo"}},
+			profile.Conditions{ToLocal: new(true)},
+			profile.Conditions{To: append(cidrs("127.0.0.0/8", "::1/128"), profile.Address{Variable: profile.PodIP})},
+		)
+	})
 )
 
 func (l *linter) filter(direction string, filter *profile.Filter, own []matchset.Box) {

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/podplumb/podplumb/internal/lang/finding"
 	"github.com/podplumb/podplumb/netsetup/profile"
 )
 
 // cniLink matches the names that CNIs give their links.
-var cniLink = regexp.MustCompile(`^(eth|net)\d+$`)
+var cniLink = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(eth|net)\d+$`) })
 
 // Alone gives the warnings for a profile that would be a pod's only source. It is for one that no pod is seen to use.
 func Alone(source profile.Source) finding.List {
@@ -60,7 +61,7 @@ func waitsForVPN(plan *profile.Plan, route profile.Route) bool {
 		// Only a container with NET_ADMIN could make the link that this gateway is on.
 		return route.Via.Prefix.IsValid() && len(plan.NetAdmin) > 0
 	}
-	return name != profile.Uplink && !cniLink.MatchString(string(name))
+	return name != profile.Uplink && !cniLink().MatchString(string(name))
 }
 
 // takesAll reports whether every packet looks in a table.

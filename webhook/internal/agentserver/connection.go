@@ -40,23 +40,28 @@ func checkProtocol(r *http.Request) error {
 const upgraded = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + agentapi.StreamProtocol + "\r\n\r\n"
 
 // upgrade takes the request's connection away from net/http, whose buffers and goroutines would double a stream's
-// memory. It then has run read from it in the background.
-func (c *connection) upgrade(w http.ResponseWriter, r *http.Request, run func() error) {
+// memory. In the background it then calls read until that fails, and last ended.
+func (c *connection) upgrade(w http.ResponseWriter, r *http.Request, read func() error, ended func()) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		refuse(w, r, err)
 		return
 	}
 	c.conn = conn.(*tls.Conn)
-	go func() {
-		defer c.close()
-		_ = c.conn.SetDeadline(time.Now().Add(requestTimeout)) // a lost connection fails the next call too
-		_, err := io.WriteString(c.conn, upgraded)
+	// Each read has a new goroutine, since one that has handled a report would wait on a stack of twice the size.
+	var after func(error)
+	after = func(err error) {
 		if err == nil {
-			err = run()
+			go func() { after(read()) }()
+			return
 		}
+		ended()
+		c.close()
 		glog.V(1).Infof("The stream of %s has ended: %v", c.peer, err)
-	}()
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(requestTimeout)) // a lost connection fails the next call too
+	_, err = io.WriteString(c.conn, upgraded)
+	after(err)
 }
 
 // wake has sendNews run. It does not block, so a slow peer is sent only the latest revision when it reads again.

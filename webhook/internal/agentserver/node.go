@@ -58,7 +58,7 @@ func (s *Server) serveNode(ctx context.Context, w http.ResponseWriter, r *http.R
 	n := &nodeSession{server: s, ctx: ctx, node: node, ended: make(chan struct{}), pods: map[leases.Pod]*nodePod{}}
 	n.peer = daemon
 	n.sendNews = n.catchUp
-	n.upgrade(w, r, n.run)
+	n.upgrade(w, r, n.run, func() {})
 }
 
 // identifyDaemon gives the daemon's pod that a request's token is bound to, and that pod's node.

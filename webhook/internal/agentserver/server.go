@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/golang/glog"
@@ -73,6 +74,7 @@ type Server struct {
 	core    core.CoreV1Interface
 	tokens  authentication.TokenReviewInterface
 	service cache.SharedInformer
+	lastTLS atomic.Pointer[servingConfig]
 
 	leases    *leases.Store
 	revisions *revisions
@@ -158,6 +160,12 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 	return errors.Wrapf(err, "serving agents on %s", listener.Addr())
 }
 
+// servingConfig is shared by the connections of one CA, since each holds on to its configuration.
+type servingConfig struct {
+	ca     *agentca.CA
+	config *tls.Config
+}
+
 var errNoCA = errors.New("the agents' CA has not been read yet")
 
 func (s *Server) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
@@ -165,14 +173,19 @@ func (s *Server) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
 	if ca == nil {
 		return nil, errNoCA
 	}
-	return &tls.Config{
+	if last := s.lastTLS.Load(); last != nil && last.ca == ca {
+		return last.config, nil
+	}
+	config := &tls.Config{
 		MinVersion:   tls.VersionTLS13,
 		Certificates: []tls.Certificate{*ca.Serving},
 		// A bootstrap and a node daemon come without a certificate.
 		ClientAuth:             tls.VerifyClientCertIfGiven,
 		ClientCAs:              ca.Pool,
 		SessionTicketsDisabled: true,
-	}, nil
+	}
+	s.lastTLS.Store(&servingConfig{ca, config})
+	return config, nil
 }
 
 // followCA has each session check its certificate at every step of a rollover.

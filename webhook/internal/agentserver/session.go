@@ -14,7 +14,6 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podplumb/podplumb/internal/health"
 	"github.com/podplumb/podplumb/internal/wire/agentapi"
 	"github.com/podplumb/podplumb/internal/wire/payload"
 	"github.com/podplumb/podplumb/webhook/internal/agentserver/leases"
@@ -27,7 +26,11 @@ type session struct {
 	ctx    context.Context // the server's
 	entry  *leases.Entry
 	// issuer is the ID of the CA that signed the agent's certificate.
-	issuer   string
+	issuer  string
+	expires time.Time
+	// These belong to the one goroutine that is reading.
+	lines    *bufio.Reader
+	pace     *rate.Limiter
 	reporter *podReporter
 	// begun says that the first report has been taken in.
 	begun atomic.Bool
@@ -46,11 +49,10 @@ func (s *Server) serveFollow(ctx context.Context, w http.ResponseWriter, r *http
 	}
 	chain := r.TLS.VerifiedChains[0]
 	issuer := sha256.Sum256(chain[len(chain)-1].Raw)
-	expires := chain[0].NotAfter
-	a := &session{server: s, ctx: ctx, entry: entry, issuer: hex.EncodeToString(issuer[:])}
+	a := &session{server: s, ctx: ctx, entry: entry, issuer: hex.EncodeToString(issuer[:]), expires: chain[0].NotAfter, pace: rate.NewLimiter(5, 10)}
 	a.peer = entry.Pod
 	a.sendNews = a.catchUp
-	a.upgrade(w, r, func() error { return a.run(expires) })
+	a.upgrade(w, r, a.read, a.end)
 }
 
 // registered gives the entry of the key that a request's client certificate is for.
@@ -73,30 +75,28 @@ func (s *Server) registered(r *http.Request) (*leases.Entry, error) {
 	return entry, err
 }
 
-// run reads reports until the stream breaks, the agent goes silent, or its certificate expires.
-func (a *session) run(expires time.Time) error {
-	a.reporter = a.server.newPodReporter(a.entry.Pod, a.entry.Profiles, payload.AgentContainer, a.wakeIfBegun)
-	defer a.reporter.close()
-	lines := bufio.NewReaderSize(a.conn, 512)
-	first, err := a.readReport(lines, expires)
+// read takes the next report. It fails when the stream breaks, the agent goes silent, or its certificate expires.
+func (a *session) read() error {
+	if a.reporter == nil {
+		a.reporter = a.server.newPodReporter(a.entry.Pod, a.entry.Profiles, payload.AgentContainer, a.wakeIfBegun)
+		a.lines = bufio.NewReaderSize(a.conn, 64) // the connection has a buffer of its own
+	}
+	line, err := agentapi.ReadLine(a.lines, agentapi.MaxReportBytes)
+	if err == nil {
+		err = a.take(line)
+	}
 	if err != nil {
 		return err
 	}
-	for _, applied := range first.Profiles {
-		a.offered = append(a.offered, applied.Revision)
-	}
-	a.server.sessions.add(a)
-	defer a.server.sessions.remove(a)
-	a.begun.Store(true)
-	a.wake()
+	return errors.WithStack(a.pace.Wait(a.ctx))
+}
 
-	for pace := rate.NewLimiter(5, 10); ; {
-		if err := pace.Wait(a.ctx); err != nil {
-			return errors.WithStack(err)
-		}
-		if _, err := a.readReport(lines, expires); err != nil {
-			return err
-		}
+func (a *session) end() {
+	if a.begun.Load() {
+		a.server.sessions.remove(a)
+	}
+	if a.reporter != nil {
+		a.reporter.close()
 	}
 }
 
@@ -106,20 +106,25 @@ func (a *session) wakeIfBegun() {
 	}
 }
 
-// readReport takes one report, and sets the time by which the next must come.
-func (a *session) readReport(lines *bufio.Reader, expires time.Time) (health.Agent, error) {
-	line, err := agentapi.ReadLine(lines, agentapi.MaxReportBytes)
-	if err != nil {
-		return health.Agent{}, err
-	}
+// take sets the time by which the next report must come. The first one begins the session.
+func (a *session) take(line []byte) error {
 	var report agentapi.Report
 	if err := decode(line, &report, &report.Profiles); err != nil {
-		return health.Agent{}, err
+		return err
 	}
 	deadline := time.Now().Add(missedReports * time.Duration(report.NextWithinSeconds) * time.Second)
-	if report.NextWithinSeconds == 0 || deadline.After(expires) { // agents of the first release promise nothing
-		deadline = expires
+	if report.NextWithinSeconds == 0 || deadline.After(a.expires) { // agents of the first release promise nothing
+		deadline = a.expires
 	}
 	_ = a.conn.SetReadDeadline(deadline) // a lost connection fails the next read too
-	return a.reporter.take(report), nil
+	agent := a.reporter.take(report)
+	if !a.begun.Load() {
+		for _, applied := range agent.Profiles {
+			a.offered = append(a.offered, applied.Revision)
+		}
+		a.server.sessions.add(a)
+		a.begun.Store(true)
+		a.wake()
+	}
+	return nil
 }

@@ -27,7 +27,8 @@ func (d *decision) patchTheirs(via deliverer) error {
 	if err := d.checkNetAdminNames(); err != nil {
 		return err
 	}
-	for at, c := range d.pod.theirs() {
+	for i, c := range d.pod.theirs() {
+		at := c.path(i)
 		if err := checkApart(c); err != nil {
 			return err
 		}

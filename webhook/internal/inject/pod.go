@@ -2,9 +2,9 @@ package inject
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -154,20 +154,28 @@ func isOurs(container string) bool {
 	return container == payload.SysctlContainer || container == payload.SetupContainer || container == payload.AgentContainer
 }
 
-// theirs yields each container that is not ours, with its path in a patch.
-func (s *podSpec) theirs() iter.Seq2[string, *container] {
-	return func(yield func(string, *container) bool) {
+// theirs yields each container that is not ours, with its index in its own list.
+func (s *podSpec) theirs() iter.Seq2[int, *container] {
+	return func(yield func(int, *container) bool) {
 		for i := range s.InitContainers {
-			if c := &s.InitContainers[i]; c.whole == nil && !yield(fmt.Sprintf("/spec/initContainers/%d", i), &c.container) {
+			if c := &s.InitContainers[i]; c.whole == nil && !yield(i, &c.container) {
 				return
 			}
 		}
 		for i := range s.Containers {
-			if !yield(fmt.Sprintf("/spec/containers/%d", i), &s.Containers[i]) {
+			if !yield(i, &s.Containers[i]) {
 				return
 			}
 		}
 	}
+}
+
+// path is that of the container in a patch, if it has this index.
+func (c *container) path(index int) string {
+	if c.init {
+		return initContainersPath + "/" + strconv.Itoa(index)
+	}
+	return "/spec/containers/" + strconv.Itoa(index)
 }
 
 // ours returns the container of ours by that name that the pod has already, or nil.

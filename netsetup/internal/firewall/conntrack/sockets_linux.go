@@ -26,10 +26,7 @@ var openStates = []uint8{netlink.TCP_ESTABLISHED, netlink.TCP_FIN_WAIT1, netlink
 // openConnections lists those of the calling thread's namespace, but for loopback's.
 func openConnections() ([]connection, error) {
 	var all []connection
-	for _, proto := range []profile.Protocol{profile.TCP, profile.UDP} {
-		if !inUse(proto) {
-			continue
-		}
+	for _, proto := range protocolsInUse() {
 		// An IPv6 socket can listen for IPv4 too.
 		ipv4, err := listSockets(socketKind{proto, unix.AF_INET})
 		if err != nil {
@@ -51,12 +48,14 @@ func listSockets(kind socketKind) ([]*netlink.Socket, error) {
 	return nil, nil
 }
 
-// inUse spares a new pod the listing, which walks the table of the whole node.
-func inUse(proto profile.Protocol) bool {
-	name := strings.ToUpper(proto.String())
+// protocolsInUse spares a new pod the listing, which walks the table of the whole node.
+func protocolsInUse() []profile.Protocol {
 	ipv4, _ := os.ReadFile("/proc/thread-self/net/sockstat")
 	ipv6, err := os.ReadFile("/proc/thread-self/net/sockstat6")
-	return !strings.Contains(string(ipv4), name+": inuse 0 ") || (err == nil && !slices.Contains(strings.Split(string(ipv6), "\n"), name+"6: inuse 0"))
+	return slices.DeleteFunc([]profile.Protocol{profile.TCP, profile.UDP}, func(proto profile.Protocol) bool {
+		name := strings.ToUpper(proto.String())
+		return strings.Contains(string(ipv4), name+": inuse 0 ") && (err != nil || slices.Contains(strings.Split(string(ipv6), "\n"), name+"6: inuse 0"))
+	})
 }
 
 func ephemeralPorts() profile.PortRange {
