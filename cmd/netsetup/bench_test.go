@@ -190,6 +190,7 @@ func TestBenchRepair(t *testing.T) {
 	must(t, os.WriteFile(file, []byte(text), 0o600))
 
 	// Each reading has an agent of its own, since one that is flushed again and again backs off.
+	flushes := map[string][]float64{}
 	side := func(mode string) bench.Side {
 		return bench.Side{Measure: func() (ms float64) {
 			pod, node := newPod(net)
@@ -210,7 +211,7 @@ func TestBenchRepair(t *testing.T) {
 			before := hooks()
 			kernel.FlushRuleset()
 			ms = bench.Milliseconds(func() {
-				must(t, kernel.Flush())
+				flushes[mode] = append(flushes[mode], bench.Milliseconds(func() { must(t, kernel.Flush()) }))
 				tick := time.NewTicker(100 * time.Microsecond)
 				defer tick.Stop()
 				for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); <-tick.C {
@@ -229,5 +230,6 @@ func TestBenchRepair(t *testing.T) {
 	}
 	s := bench.Interleave(15, side("nftables"), side("iptables-nft"))
 	bench.Row{What: "From a flush of 100 rules to their repair: nftables", Unit: "ms", Ours: s[0], Target: bench.Below(2)}.Report(t)
-	bench.Row{What: "The same: iptables-nft", Unit: "ms", Ours: s[1]}.Report(t)
+	bench.Row{What: "Its floor: the flush itself", Unit: "ms", Ours: bench.Sample{Readings: flushes["nftables"][1:]}}.Report(t)
+	bench.Row{What: "The repair on iptables-nft", Unit: "ms", Ours: s[1]}.Report(t)
 }

@@ -45,9 +45,9 @@ func allowSpec(cidrs []string) string {
 	return "  filter:\n    egress:\n      default: drop\n      rules:\n        - action: accept\n          to:\n            - " + strings.Join(cidrs, "\n            - ") + "\n"
 }
 
-func setScript(cidrs []string, firstRule string) string {
+func setScript(cidrs []string, rules string) string {
 	return "table inet t {\nset s { type ipv4_addr; flags interval; elements = {\n" + strings.Join(cidrs, ",\n") +
-		"\n}; }\nchain c { type filter hook output priority 0; policy drop; " + firstRule + "ip daddr @s accept; }\n}\n"
+		"\n}; }\nchain c { type filter hook output priority 0; policy drop; " + rules + "; }\n}\n"
 }
 
 func allowRows(cidrs []string) (rows string) {
@@ -117,7 +117,7 @@ func (l loader) side(t *testing.T, name string, cidrs []string) bench.Side {
 
 func TestBenchApplyALongList(t *testing.T) {
 	cidrs := blocks(10_000)
-	set := writeFile(t, setScript(cidrs, ""))
+	set := writeFile(t, setScript(cidrs, "ip daddr @s accept"))
 	lines := writeFile(t, "*filter\n:T - [0:0]\n-A OUTPUT -j T\n-A T -d "+strings.Join(cidrs, " -j RETURN\n-A T -d ")+" -j RETURN\n-A T -j DROP\nCOMMIT\n")
 	fromJSON, inPod := applyingAs(t, buildNetsetup(t), cidrs)
 	s := bench.Interleave(15,
@@ -189,13 +189,20 @@ func TestBenchPacketsThroughALongList(t *testing.T) {
 		r.expect(allowRows(cidrs))
 		sides = append(sides, r.flood("", cidrs))
 	}
-	byHand := newRig(t, profile.ModeNFTables)
-	byHand.pod.Pipe(setScript(cidrs, "ct direction reply accept; "), "nft", "-f", "-")
-	byHand.expect(allowRows(cidrs))
-	sides = append(sides, byHand.flood("the same filter written by hand", cidrs))
+	byHand := func(name, rules string) bench.Side {
+		r := newRig(t, profile.ModeNFTables)
+		r.pod.Pipe(setScript(cidrs, rules), "nft", "-f", "-")
+		r.expect(allowRows(cidrs))
+		return r.flood(name, cidrs)
+	}
+	sides = append(sides, byHand("by hand, the set and replies", "ct direction reply accept; ip daddr @s accept"),
+		byHand("by hand, also loopback, neighbour discovery, ICMP errors and a counter",
+			`oifname "lo" accept; icmpv6 type {130-136, 143} accept; ct direction reply accept; ct state related accept; ip daddr @s counter accept`))
 	s := bench.Interleave(101, sides...)
 	for i, mode := range backends {
 		bench.Row{What: "Packets through an allow-list of 10,000 CIDRs on " + string(mode), Unit: "k/s", Ours: s[i+1], Peer: s[0], Target: bench.AtLeast(0.6)}.Report(t)
 	}
-	bench.Row{What: "The same on nftables", Unit: "k/s", Ours: s[1], Peer: s[len(s)-1], Target: bench.AtLeast(0.98)}.Report(t)
+	for _, peer := range s[len(s)-2:] {
+		bench.Row{What: "The same on nftables", Unit: "k/s", Ours: s[1], Peer: peer, Target: bench.AtLeast(0.98)}.Report(t)
+	}
 }
