@@ -55,6 +55,8 @@ type loop struct {
 	// Each has a pace of its own, so that a fight over a route never keeps a flushed firewall waiting.
 	rules, network reconciler
 	waiting        map[string]bool // the routing items that wait for a link
+	// unrouted says that the pod has no routing items. To list its routes in vain would take 128 KiB of stack.
+	unrouted bool
 }
 
 // start makes the first apply. In a pod it prefers what an earlier agent had
@@ -137,6 +139,7 @@ func (l *loop) apply(ctx context.Context, goal apply.Goal) error {
 	l.watchRules(ctx)
 	l.rules.due = true
 	l.network.due = true
+	l.unrouted = false
 	if l.settle != nil {
 		l.settle.Stop()
 	}
@@ -223,7 +226,7 @@ func (l *loop) run(ctx context.Context) {
 		timer.Reset(min(time.Until(forRules), time.Until(forNetwork), time.Until(l.collectIfDue())))
 
 		var routeEvents <-chan struct{}
-		if l.namespace.HasRouting() {
+		if l.namespace.HasRouting() || l.namespace.HasSysctls() { // some sysctls change with an event too
 			routeEvents = l.routes.C
 		}
 		learned := l.learned

@@ -100,6 +100,9 @@ func (l *loop) repairNetwork(ctx context.Context) outcome {
 }
 
 func (l *loop) repairRouting() ([]podstatus.Item, error) {
+	if l.unrouted {
+		return nil, nil
+	}
 	waited := l.waiting
 	drift, err := l.compareRouting()
 	if err != nil || len(drift) == 0 {
@@ -137,6 +140,7 @@ func (l *loop) compareRouting() ([]podstatus.Item, error) {
 		}
 	}
 	l.waiting = waiting
+	l.unrouted = err == nil && len(items) == 0 && !l.namespace.HasRouting()
 	return slices.DeleteFunc(items, func(item podstatus.Item) bool { return !item.Drifted() }), err
 }
 

@@ -97,9 +97,8 @@ func (n *Namespace) RepairRouting() error {
 	return cmp.Or(err, errors.Wrap(n.save(), "after a repair"))
 }
 
-// HasRouting reports whether the last Apply had links, routes, route rules or
-// sysctls, all of which change with an rtnetlink event.
-func (n *Namespace) HasRouting() bool { return !n.wanted.routing.Empty() || len(n.wanted.sysctls) > 0 }
+// HasRouting reports whether the last Apply had links, routes or route rules.
+func (n *Namespace) HasRouting() bool { return !n.wanted.routing.Empty() }
 
 // HasSysctls reports whether the last Apply had sysctls. Most of them change with no event.
 func (n *Namespace) HasSysctls() bool { return len(n.wanted.sysctls) > 0 }

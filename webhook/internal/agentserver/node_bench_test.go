@@ -68,6 +68,6 @@ func TestBenchNodes(t *testing.T) {
 	}
 	<-time.After(window)
 	rate := float64(writes()-before) / time.Since(began).Seconds()
-	// The limiters allow 100 PodReports and 100 Events a second.
+	// The limiters allow 100 PodReports and 50 Events a second, and a burst of 100 of each.
 	bench.Row{What: "That replica's writes to the API server, once each pod has reported", Unit: "/s", Ours: bench.One("", rate), Target: bench.Below(200)}.Report(t)
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
+const perSecond = 50
+
 // Writer writes Events between Start and the call of what that returns.
 type Writer struct {
 	client      core.CoreV1Interface
@@ -19,7 +21,10 @@ type Writer struct {
 
 // NewWriter makes a client of its own, so that a flood of Events takes nothing of another's rate limit.
 func NewWriter(config *rest.Config) (*Writer, error) {
-	client, err := core.NewForConfig(config)
+	limited := rest.CopyConfig(config)
+	limited.QPS = perSecond
+	limited.Burst = 2 * perSecond
+	client, err := core.NewForConfig(limited)
 	return &Writer{client: client}, errors.Wrap(err, "making a client for Events")
 }
 

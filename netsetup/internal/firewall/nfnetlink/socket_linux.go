@@ -46,6 +46,8 @@ func newMessage(kind, flags uint16, family uint8, resource uint16, attrs []Attr)
 // Socket reaches netfilter in the network namespace of the thread that opened it.
 type Socket struct {
 	conn *netlink.Conn
+	// widened says that the kernel knows to send large datagrams.
+	widened bool
 }
 
 // Open opens a socket.
@@ -53,12 +55,11 @@ func Open() (*Socket, error) { return open(0) }
 
 // open takes the port ID of the socket, or with 0 lets the kernel choose.
 func open(portID uint32) (*Socket, error) {
-	// The kernel fills a dump's datagrams up to 32 KiB, if that much was read before.
-	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{MessageBufferSize: 32 << 10, PID: portID})
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{PID: portID})
 	if err != nil {
 		return nil, cause(err)
 	}
-	s := &Socket{conn}
+	s := &Socket{conn: conn}
 	// The library does not check who sent a message. Once connected, the socket takes none but the kernel's.
 	err = s.control(func(fd int) error { return unix.Connect(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}) })
 	if err != nil {
@@ -77,6 +78,7 @@ func (s *Socket) Get(request Message, each func(Reply)) error {
 	if _, err := s.conn.Send(request); err != nil {
 		return cause(err)
 	}
+	s.widen()
 	for reply, err := range s.conn.ReceiveIter() {
 		if err != nil {
 			return cause(err)
@@ -86,6 +88,17 @@ func (s *Socket) Get(request Message, each func(Reply)) error {
 		}
 	}
 	return nil
+}
+
+// widen has the kernel fill a dump's datagrams up to 32 KiB, as it does once a read has offered that much. A long
+// set is read many times as fast so, and no idle socket keeps a buffer.
+func (s *Socket) widen() {
+	if !s.widened {
+		s.widened = s.control(func(fd int) error {
+			_, _, err := unix.Recvfrom(fd, make([]byte, 32<<10), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+			return err
+		}) == nil
+	}
 }
 
 // Execute sends a change outside a transaction, and waits for its outcome.
