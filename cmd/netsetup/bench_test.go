@@ -141,6 +141,7 @@ func TestBenchApply(t *testing.T) {
 	}
 	profiles, err := profile.Parse("the example", mustRead(t, proxyExample))
 	must(t, err)
+	t.Setenv("PATH", "/usr/local/bin:/usr/sbin:/usr/bin") // the engine looks there for iptables, and the image has a short one
 	checked := false
 	inDaemon := bench.Side{Measure: func() float64 {
 		pod, node := newPod(net)
