@@ -50,10 +50,12 @@ func Admission(ctx context.Context, listener net.Listener, handler http.Handler,
 		handler.ServeHTTP(w, r)
 	}))
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			open.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			open.Add(-1)
+		default: // no handler takes a connection away
 		}
 	}
 	// HTTP/1.1 alone, as the API server prefers: one HTTP/2 connection would pin all of its load to one replica.
