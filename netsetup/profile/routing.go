@@ -149,6 +149,7 @@ func (errs *mistakes) checkRoutes(routes []Route) {
 }
 
 func (errs *mistakes) checkRouteRules(rules []RouteRule, routes []Route) {
+	unreached := unreachedRoutes(rules, routes)
 	for i, r := range rules {
 		path := index("spec.routeRules", i)
 		errs.checkOneInterface(r.In, path+".in")
@@ -168,7 +169,7 @@ func (errs *mistakes) checkRouteRules(rules []RouteRule, routes []Route) {
 		if r.Not && (hasTwoOfAFamily(r.From) || hasTwoOfAFamily(r.To)) {
 			errs.add(path+".not", NotOfSeveral)
 		}
-		if at := slices.IndexFunc(routes, func(route Route) bool { return r.Not && r.skips(route, rules) }); at >= 0 {
+		if at, found := unreached[r.Table]; found && r.Not {
 			errs.add(path+".not", "covers only the family of its addresses, so no packet would take routes[%d] (%s): add an address of that family, or a rule for it", at, routes[at].To)
 		}
 		if r.ShortestPrefix() > 128 {
@@ -188,11 +189,27 @@ func (r RouteRule) Covers(ipv6 bool) bool {
 	return covers(r.From) && covers(r.To)
 }
 
-// skips reports whether the rule's table has a route in a family for which none of the rules looks there.
-func (r RouteRule) skips(route Route, rules []RouteRule) bool {
-	return route.Table == r.Table && route.Table != MainTable && route.To.Prefix.IsValid() && !slices.ContainsFunc(rules, func(other RouteRule) bool {
-		return other.Table == r.Table && other.Covers(route.To.Prefix.Addr().Is6())
-	})
+// unreachedRoutes gives, for each table but the main one, the index of its first route in a family for which no rule looks there.
+func unreachedRoutes(rules []RouteRule, routes []Route) map[Table]int {
+	type lookup struct {
+		table Table
+		ipv6  bool
+	}
+	made := map[lookup]bool{}
+	for _, r := range rules {
+		for _, ipv6 := range []bool{false, true} {
+			if r.Covers(ipv6) {
+				made[lookup{r.Table, ipv6}] = true
+			}
+		}
+	}
+	unreached := map[Table]int{}
+	for i, route := range slices.Backward(routes) {
+		if route.Table != MainTable && route.To.Prefix.IsValid() && !made[lookup{route.Table, route.To.Prefix.Addr().Is6()}] {
+			unreached[route.Table] = i
+		}
+	}
+	return unreached
 }
 
 // NotOfSeveral explains why a route rule with not takes one value for each field.

@@ -91,7 +91,7 @@ func (s *Socket) Get(request Message, each func(Reply)) error {
 }
 
 // widen has the kernel fill a dump's datagrams up to 32 KiB, as it does once a read has offered that much. A long
-// set is read many times as fast so, and no idle socket keeps a buffer.
+// set then takes fewer reads, and no idle socket keeps a buffer.
 func (s *Socket) widen() {
 	if !s.widened {
 		s.widened = s.control(func(fd int) error {
