@@ -106,3 +106,17 @@ func TestTheSourceIsGuardedWhereATenantCouldForgeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARequiredProfileThatOnlyShapesKeepsTheGuard(t *testing.T) {
+	for link, want := range map[string]bool{
+		"{name: $uplink, shape: {delay: 1s}}": true, "{name: net1, shape: {rate: 1mbit}}": true, "{name: tun0, type: tun, shape: {delay: 1s}}": true,
+		"{name: net1, addresses: [10.0.0.1/24], shape: {delay: 1s}}": false,
+	} {
+		admins := source(t, "links: ["+link+"]")
+		admins.Required = true
+		plan := &profile.Plan{Sources: []profile.Source{admins, source(t, "forwarding: true")}}
+		if got := GuardsSource(plan, Routing); got != want {
+			t.Errorf("%s: the guard is %v, want %v", link, got, want)
+		}
+	}
+}

@@ -18,6 +18,8 @@ type Need struct {
 	What string
 	// steers says that some part of the source can send a packet out with a source that is not the pod's.
 	steers bool
+	// forges says that some part means to, and so cannot work behind the guard against that.
+	forges bool
 }
 
 func (n Need) String() string {
@@ -33,6 +35,7 @@ func (n *Need) raise(level Level, what string) {
 
 func (n *Need) steer(level Level, what string) {
 	n.steers = true
+	n.forges = n.forges || level == All
 	n.raise(level, what)
 }
 
@@ -127,13 +130,15 @@ func (n *Need) addNAT(source, inbound, outbound []profile.NATRule) {
 // addLink lists the fields that take less than All, so a new one takes All.
 func (n *Need) addLink(link profile.Link) {
 	name := string(link.Name)
-	// Another link would be brought up, and the kernel's own tunl0 leads past the guard against forged sources.
-	isUplink := link.Name == profile.Uplink || link.Name == "eth0"
+	if link.Shape != nil && link.Shape.Delay != 0 { // its queue is the node's memory, and no socket's buffer bounds it
+		n.raise(All, "a delay on "+name)
+	}
+	onlyShaped := link.Shape != nil && reflect.DeepEqual(link, profile.Link{Name: link.Name, Shape: link.Shape})
 	switch {
-	case link.Shape != nil && link.Shape.Delay != 0: // its queue is the node's memory, and no socket's buffer bounds it
-		n.steer(All, "a delay on "+name)
-	case isUplink && link.Shape != nil && reflect.DeepEqual(link, profile.Link{Name: link.Name, Shape: link.Shape}):
+	case onlyShaped && (link.Name == profile.Uplink || link.Name == "eth0"):
 		n.raise(Routing, "shaping of "+name)
+	case onlyShaped: // it would be brought up, and the kernel's own tunl0 leads past the guard against forged sources
+		n.raise(All, "shaping of "+name)
 	case reflect.DeepEqual(link, profile.Link{
 		Name: link.Name, Type: profile.LinkTun, MTU: link.MTU, Addresses: link.Addresses, Owner: link.Owner, Resource: link.Resource, Shape: link.Shape,
 	}):
@@ -164,7 +169,7 @@ func GuardsSource(plan *profile.Plan, level Level) bool {
 	guarded := slices.ContainsFunc(plan.Links, isTun)
 	for _, source := range plan.Sources {
 		need := NeedOf(source)
-		if source.Required && need.Level == All {
+		if source.Required && need.forges {
 			return false // the guard would undo what the admin asks for
 		}
 		guarded = guarded || need.steers && !source.Required
